@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Sequence
 
 from pipeline.errors import InvalidArgument
+from pipeline.operating_system.signals import TERMINATE_SIGNALS
 from pipeline.store.catalog.tables.job_table import QUEUES, Lane
 from postroom.wiring import Program
 
@@ -27,7 +28,7 @@ def lanes_of(queues: Sequence[str]) -> list[Lane]:
 def work_until_stopped(program: Program, lanes: Collection[Lane], stop: threading.Event) -> bool:
     """Works until `stop` is set or a signal arrives. Returns False if Celery ended first."""
     celery_ended = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in (signal.SIGINT, *TERMINATE_SIGNALS):
         signal.signal(number, lambda *_: stop.set())
     with program.working(lanes, celery_ended.set):
         while not stop.is_set() and not celery_ended.wait(0.1):

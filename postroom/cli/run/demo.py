@@ -14,8 +14,6 @@ import typer
 from postroom.cli.options import AsJson
 from postroom.cli.terminal import print_json, rich_console
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 def demo(
     serve: Annotated[
@@ -50,7 +48,9 @@ def demo(
 
 def _exit_on_signal(status: Callable[[int], int]) -> None:
     """Exits cleanly on a stop signal. Python's default would leave the server and the temporary home behind."""
-    handled = [each for each in _STOP_SIGNALS if signal.getsignal(each) is not signal.SIG_IGN]  # nohup ignores SIGHUP
+    from pipeline.operating_system.signals import STOP_SIGNALS
+
+    handled = [each for each in STOP_SIGNALS if signal.getsignal(each) is not signal.SIG_IGN]  # nohup ignores SIGHUP
 
     def exit_cleanly(number: int, _: object) -> None:
         for each in handled:  # a second Ctrl-C must not interrupt the cleanup

@@ -42,6 +42,7 @@ def mcp(mailboxes: MailboxesOption = None, scopes: ScopesOption = None) -> None:
 @contextmanager
 def _running_fallback(program: "Program") -> Iterator[None]:
     """Serves links and ingests mail in place of `serve`. `os._exit` avoids waiting for threads blocked on a read."""
+    from pipeline.operating_system.signals import STOP_SIGNALS
     from postroom.stdio_fallback import StdioFallback
     from postroom.worker_process import exit_within
 
@@ -51,7 +52,7 @@ def _running_fallback(program: "Program") -> Iterator[None]:
 
     fallback = StdioFallback(program)
     fallback.start()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, stop_and_exit)
     try:
         yield

@@ -56,16 +56,16 @@ def _is_tls_handshake_failure(error: Unavailable) -> bool:
     return isinstance(error.__cause__, ssl.SSLError) and not isinstance(error.__cause__, ssl.SSLCertVerificationError)
 
 
-def _check_host(host: str, example: str, port_option: str) -> None:
+def check_host(host: str, example: str, port_option: str) -> None:
     labels = host.removesuffix(".").split(".")
     if host.count(":") == 1 or any(char in host for char in "/@ ") or not all(0 < len(label) < 64 for label in labels):
         raise InvalidArgument(f"{host!r} is not a host. Give one such as {example}, and {port_option} apart.")
 
 
 def _check(login: ImapLogin) -> None:
-    _check_host(login.host, "imap.example.com", "--port")
+    check_host(login.host, "imap.example.com", "--port")
     if login.smtp_host is not None:
-        _check_host(login.smtp_host, "smtp.example.com", "--smtp-port")
+        check_host(login.smtp_host, "smtp.example.com", "--smtp-port")
     for name, value in (("password", login.password), ("user name", login.username)):
         if not value or any(char in value for char in "\r\n\0"):
             raise InvalidArgument(f"The {name} is empty or holds a line break. Give it again.")

@@ -1,6 +1,5 @@
 """Runs a simulator on a free loopback port."""
 
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +25,8 @@ def on_loopback(app: ASGIApp) -> Iterator[str]:
             thread.join()
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def free_port(wanted: int) -> int:
+    """Returns `wanted` if it is free, or any free port if `wanted` is 0."""
+    with listen("127.0.0.1", wanted, options="--port") as probe:
         port: int = probe.getsockname()[1]
         return port

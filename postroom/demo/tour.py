@@ -42,14 +42,14 @@ class RunningDemo:
 
 
 @contextmanager
-def run_demo(narrator: Narrator) -> Iterator[RunningDemo]:
+def run_demo(narrator: Narrator, wanted_port: int = 0) -> Iterator[RunningDemo]:
     """Runs the demo, and yields after the last step while the server and the simulators are still running."""
     with (
         tempfile.TemporaryDirectory(prefix="postroom-demo-") as folder,
         GmailSimulator() as gmail,
         GraphSimulator() as graph,
     ):
-        port = free_port()
+        port = free_port(wanted_port)
         url = f"http://127.0.0.1:{port}"
         settings = gmail.settings(url) | graph.settings(url) | {"POSTROOM_POLL_SECONDS": "3600"}
         postroom = Installation(Path(folder), settings)

@@ -13,15 +13,13 @@ from pipeline.errors import InvalidArgument
 _SERVER_SCOPE_KEY = "postroom.server"
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, options: str = "--host or --port") -> socket.socket:
     """Call this before any worker starts, because Graph calls our endpoint while a subscription is being created."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:  # TypeError means that the host name cannot be encoded
         cause = (getattr(error, "strerror", None) or str(error)).partition(" (")[0]
-        raise InvalidArgument(
-            f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port."
-        ) from None
+        raise InvalidArgument(f"Cannot listen on {host} port {port}: {cause}. Choose another {options}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

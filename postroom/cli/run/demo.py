@@ -19,6 +19,9 @@ def demo(
     serve: Annotated[
         bool, typer.Option("--serve", help="Then keep the console and MCP running, until Ctrl-C.")
     ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, show_default=False, help="The port to listen on. Default: a free one.")
+    ] = 0,
     as_json: AsJson = False,
 ) -> None:
     """See it work, on simulated Gmail and Outlook accounts."""
@@ -32,7 +35,7 @@ def demo(
     from postroom.demo.tour import run_demo
 
     _exit_on_signal(lambda number: 128 + number)
-    with run_demo(narrator) as toured:
+    with run_demo(narrator, port) as toured:
         if serve:
             access = toured.access()
             _exit_on_signal(lambda _: 0)  # from now on, a signal is the normal way to stop

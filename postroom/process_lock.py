@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 
 class ProcessLock:
-    """The saved URL is valid only while the lock is held, so a killed process leaves no stale URL."""
+    """`url` returns the saved URL only while the lock is held, so a killed process leaves no stale URL."""
 
     def __init__(self, home: Path, role: str) -> None:
         self._lock = FileLock(home / f"{role}.lock", timeout=0, thread_local=False)
@@ -22,7 +22,7 @@ class ProcessLock:
         with FileLock(self._mutex_file):
             if self._is_taken():
                 return False
-            self._url_file.write_text(choose_url(self._last_url()))
+            self._url_file.write_text(choose_url(self.last_url()))
             self._lock.acquire()
             return True
 
@@ -40,7 +40,7 @@ class ProcessLock:
 
     def url(self) -> str | None:
         with FileLock(self._mutex_file):
-            return (self._is_taken() and self._last_url()) or None
+            return (self._is_taken() and self.last_url()) or None
 
     def _is_taken(self) -> bool:
         try:
@@ -49,5 +49,6 @@ class ProcessLock:
         except Timeout:
             return True
 
-    def _last_url(self) -> str:
+    def last_url(self) -> str:
+        """The URL of the latest holder, which may have ended. It is empty if there has been none."""
         return self._url_file.read_text(errors="replace") if self._url_file.exists() else ""

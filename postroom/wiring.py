@@ -24,7 +24,7 @@ from pipeline.store.catalog.tables.job_table import Lane
 from pipeline.store.catalog.tables.sequencer import feed_id
 from pipeline.store.objects.content import Store
 from pipeline.store.objects.folder import FolderBucket
-from pipeline.store.objects.links import LocalLinks
+from pipeline.store.objects.links import LocalLinks, ServerAddress
 from pipeline.store.secrets.file_passwords import FilePasswords
 from pipeline.store.secrets.key_file import KeyFile
 from pipeline.store.secrets.vault import Vault
@@ -162,14 +162,23 @@ class Program:
     @cached_property
     def local_links(self) -> LocalLinks:
         """The secret key is loaded only to sign or check a link, so read-only commands work without it."""
-        return LocalLinks(Vault(self._secret_keys), self._link_base_url)
+        return LocalLinks(Vault(self._secret_keys), self._link_server)
 
-    def _link_base_url(self) -> str | None:
+    def _link_server(self) -> ServerAddress:
         self.before_creating_link()
         if url := self.serve_lock.url():
-            return self.settings.public_url or url
-        # If neither `serve` nor `mcp` runs on this machine, a `serve` on another one may answer at the public URL.
-        return self.mcp_lock.url() or self.settings.public_url
+            return ServerAddress(self.settings.public_url or url)
+        return ServerAddress(url) if (url := self.mcp_lock.url()) else self.server_address()
+
+    def server_address(self) -> ServerAddress:
+        """Where `serve` answers or, while it is down, where it last did."""
+        if url := self.serve_lock.url():
+            return ServerAddress(self.settings.public_url or url)
+        stopped = ServerAddress.stopped(self.serve_lock.last_url())
+        if public_url := self.settings.public_url:
+            # With a shared database, a `serve` that has another home folder may answer at the public URL.
+            return ServerAddress(public_url, None if self.settings.database_url else stopped.start_command)
+        return stopped
 
     @cached_property
     def library(self) -> Library:
@@ -191,9 +200,7 @@ class Program:
     def uploads(self) -> "Uploads":
         from pipeline.actions.uploads import Uploads
 
-        return Uploads(
-            self.settings, self.catalog, self.guard, self._job_context, self.wake_workers, self._link_base_url
-        )
+        return Uploads(self.settings, self.catalog, self.guard, self._job_context, self.wake_workers, self._link_server)
 
     @cached_property
     def sending(self) -> "Mailer":

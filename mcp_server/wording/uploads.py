@@ -17,8 +17,8 @@ def format_upload_url(upload: UploadUrl) -> CallToolResult:
         f"It works once, until {timestamp(upload.expires_at)}, for up to {upload.max_bytes:,} bytes.",
         f"The reply is the file's record, with its id. Days until the upload is erased: {upload.kept_days:g}.",
     ]
-    if not upload.served:
-        lines.append("Warning: This URL works only while `postroom serve` runs, and it is not running.")
+    if upload.warning:
+        lines.append(f"Warning: {upload.warning}")
     if is_loopback(urlsplit(upload.url).hostname):
         lines.append("It works only on the computer that Postroom runs on.")
     return tool_result("\n".join(lines))

@@ -17,7 +17,7 @@ from pipeline.jobs.erasure.scheduling import mark_erased, schedule_batched_erase
 from pipeline.jobs.ingestion.messages import message_id
 from pipeline.jobs.ingestion.upload_ingestion import ingest_upload, quota_bytes_left, quota_error
 from pipeline.jobs.tasks.expire_uploads import schedule_expiry
-from pipeline.model import DEFAULT_PORT, MB, Attachment, Caller, Origin, Scope, now
+from pipeline.model import MB, Attachment, Caller, Origin, Scope, now
 from pipeline.settings import Settings
 from pipeline.store.catalog.database import Catalog
 from pipeline.store.catalog.invoices.loading import with_invoices
@@ -25,6 +25,7 @@ from pipeline.store.catalog.schema import attachment
 from pipeline.store.catalog.tables import upload_tickets
 from pipeline.store.catalog.tables.mailboxes import uploads_mailbox
 from pipeline.store.catalog.tables.records import RECORDS, could_be_id, visible_to
+from pipeline.store.objects.links import ServerAddress
 from pipeline.unpack.filenames import MAX_ORIGINAL_CHARACTERS
 
 UPLOAD_PATH = "/uploads"
@@ -46,7 +47,7 @@ class UploadUrl:
     expires_at: datetime
     max_bytes: int
     kept_days: float
-    served: bool  # False if no running server accepts the URL
+    warning: str | None  # why the URL would not work right now
 
 
 class Uploads:
@@ -57,15 +58,15 @@ class Uploads:
         guard: Guard,
         context: Callable[[], JobContext],
         wake_workers: Callable[[], None],
-        base_url: Callable[[], str | None],
+        server: Callable[[], ServerAddress],
     ) -> None:
-        """`context` is called on first use. `base_url` returns the server's URL, or None if no server is running."""
+        """`context` is called on first use."""
         self._settings = settings
         self._catalog = catalog
         self._guard = guard
         self._make_context = context
         self._wake_workers = wake_workers
-        self._base_url = base_url
+        self._server = server
         self._cached_context: JobContext | None = None
         self._context_lock = threading.Lock()
 
@@ -106,10 +107,10 @@ class Uploads:
             with self._catalog.write() as db:
                 ticket = upload_tickets.issue(db, caller, _storable_filename(filename), expires_at)
                 schedule_expiry(db)
-        base = self._base_url()
-        url = f"{base or f'http://127.0.0.1:{DEFAULT_PORT}'}{UPLOAD_PATH}?ticket={ticket}"
+        server = self._server()
+        url = f"{server.url}{UPLOAD_PATH}?ticket={ticket}"
         largest = min(quota_left, self._settings.max_upload_mb * MB)
-        return UploadUrl(url, expires_at, largest, self._settings.upload_days, served=base is not None)
+        return UploadUrl(url, expires_at, largest, self._settings.upload_days, server.warning())
 
     def redeem(self, ticket: str) -> tuple[Caller, str]:
         """Invalidates the ticket of an upload URL. Returns the caller and the file name to pass to `add`."""

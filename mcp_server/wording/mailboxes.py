@@ -13,7 +13,7 @@ from pipeline.store.catalog.tables.mailboxes import UPLOADS_PREFIX
 
 def mailbox_text(mailboxes: Sequence[MailboxStatus]) -> str:
     if not mailboxes:
-        return "No mailbox is open to you yet. The user can add one with `postroom connect` or `postroom import`."
+        return "No mailbox is open to you yet. The user can add one with `postroom init` or `postroom import`."
     return render_within_cap(lambda room: _format_mailboxes(mailboxes, room))
 
 

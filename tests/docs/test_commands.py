@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 
 # A command is not run if it begins with one of these keys. The value is the reason.
 NOT_RUN = {
+    "postroom init": "asks questions; tests/postroom/cli/test_init.py answers them",
     "postroom connect": "needs an account; tests/pipeline/sources connects to simulators",
     "postroom disconnect": "needs a connected account; tests/postroom/cli/test_connecting.py runs it",
     "postroom worker --check": "needs a running worker; tests/system/test_queue_health.py runs it",

@@ -26,7 +26,7 @@ def status(as_json: AsJson = False) -> None:
     elif mailboxes:
         show_mailboxes(mailboxes)
     else:
-        print_note("There are no mailboxes yet. Add one with `postroom connect` or `postroom import PATH`.")
+        print_note("There are no mailboxes yet. Add one with `postroom init` or `postroom import PATH`.")
     shown = {mailbox.problem for mailbox in mailboxes}
     for queue in queues:
         if queue.problem and queue.problem not in shown:

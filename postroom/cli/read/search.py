@@ -22,7 +22,7 @@ QueryArgument = Annotated[
     ),
 ]
 
-_NO_ATTACHMENTS_NOTE = "There are no attachments yet. Add some with `postroom import PATH` or `postroom connect`."
+_NO_ATTACHMENTS_NOTE = "There are no attachments yet. Add some with `postroom init` or `postroom import PATH`."
 _NO_MATCH_NOTE = "Nothing matches. `list` needs every word; `postroom search` also finds files that hold most of them."
 
 

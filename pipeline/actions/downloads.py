@@ -1,6 +1,5 @@
 """Saves an attachment to a path that the caller chooses inside the download folder."""
 
-import errno
 import os
 import stat
 import unicodedata
@@ -8,11 +7,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from pipeline.actions.atomic_save import MAX_NAME_BYTES, numbered_names, open_folder, save_new_file
+from pipeline.actions.atomic_save import MAX_NAME_BYTES, numbered_names, save_new_file
 from pipeline.actions.guard import Guard, WriteRequest
 from pipeline.errors import InvalidArgument, Unavailable
 from pipeline.library import Library
 from pipeline.model import Attachment, Caller, Scope
+from pipeline.operating_system.open_folder import OpenFolder, check_name, open_folder
 
 MAX_DEPTH = 16
 MAX_PATH_CHARS = 1_024
@@ -29,6 +29,7 @@ class Downloads:
         write = WriteRequest("save", id, Scope.READ, {"save_to": ascii(save_to[:MAX_PATH_CHARS])[1:-1]})
         with self._guard.authorize(caller, write) as permit:
             attachment = self._library.attachment(caller, id)
+            save_to = save_to.replace(os.sep, "/")
             parts = self._parse_path(save_to)
             with self._library.open(caller, id) as source:
                 path = self._write(attachment, source, parts, _names_a_folder(save_to, attachment))
@@ -43,7 +44,7 @@ class Downloads:
         for root in (self._folder, self._folder.resolve()):
             if path.is_relative_to(root):
                 path = path.relative_to(root)
-        if path.is_absolute() or ".." in path.parts:
+        if path.anchor or ".." in path.parts:
             raise InvalidArgument(
                 f"save_to has to stay inside {self._folder}, without `..`. Give one such as invoices/."
             )
@@ -55,6 +56,11 @@ class Downloads:
             raise InvalidArgument(
                 f"save_to may have {MAX_PATH_CHARS:,} characters, in {MAX_DEPTH} names of up to {MAX_NAME_BYTES} bytes."
             )
+        for part in path.parts:
+            try:
+                check_name(part)
+            except OSError as error:
+                raise InvalidArgument(f"save_to cannot hold {part!r}. {error.strerror}.") from None
         return path.parts
 
     def _write(self, attachment: Attachment, source: IO[bytes], parts: tuple[str, ...], is_folder: bool) -> Path:
@@ -84,19 +90,16 @@ def _names_a_folder(save_to: str, attachment: Attachment) -> bool:
     return save_to.rstrip().endswith(("/", "/.")) or lacks_extension
 
 
-def _is_folder(name: str, parent: int) -> bool:
+def _is_folder(name: str, parent: OpenFolder) -> bool:
     try:
-        return stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode)
+        return stat.S_ISDIR(parent.status(name).st_mode)
     except FileNotFoundError:
         return False
 
 
-def _open_subfolder(opened: ExitStack, parent: int, path: Path) -> int:
-    with suppress(FileExistsError):
-        os.mkdir(path.name, dir_fd=parent)
+def _open_subfolder(opened: ExitStack, parent: OpenFolder, path: Path) -> OpenFolder:
+    parent.make_subfolder(path.name)
     try:
-        return opened.enter_context(open_folder(path.name, inside=parent))
-    except OSError as error:
-        if error.errno not in (errno.ENOTDIR, errno.ELOOP):
-            raise
+        return opened.enter_context(parent.subfolder(path.name))
+    except NotADirectoryError:
         raise InvalidArgument(f"{path} is a file or a symbolic link, not a folder. Give another.") from None

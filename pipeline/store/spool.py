@@ -1,6 +1,5 @@
 """The spool: temporary folders for messages and files that are being processed."""
 
-import fcntl
 import shutil
 import tempfile
 import time
@@ -9,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import Unavailable
-from pipeline.store.objects.folder import locked
+from pipeline.operating_system.files import locked
 
 ABANDONED_AFTER_SECONDS = 24 * 60 * 60
 _LOCKED_PREFIX = "locked-"  # the name prefix of a folder that is locked while its process uses it
@@ -25,12 +24,12 @@ class Spool:
         try:
             self._root.mkdir(exist_ok=True)
             with ExitStack() as stack:
-                with locked(self._root, fcntl.LOCK_SH):  # blocks `clear_abandoned` until the new folder is locked
+                with locked(self._root, shared=True):  # blocks `clear_abandoned` until the new folder is locked
                     made = tempfile.TemporaryDirectory(
                         prefix=_LOCKED_PREFIX, dir=self._root, ignore_cleanup_errors=True
                     )
                     folder = Path(stack.enter_context(made))
-                    stack.enter_context(locked(folder, fcntl.LOCK_EX))
+                    stack.enter_context(locked(folder))
                 yield folder
         except OSError as error:
             raise Unavailable(f"Working in {self._root} failed: {error}.") from error
@@ -39,10 +38,10 @@ class Spool:
         """Removes what killed processes left behind."""
         if not self._root.is_dir():
             return
-        with locked(self._root, fcntl.LOCK_EX):
+        with locked(self._root):
             folders = self._folders()
         for folder in folders:
-            with suppress(OSError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(OSError), locked(folder, wait=False):
                 # Locking fails on a folder in use. An older release, which may still be running, takes no lock.
                 if (
                     folder.name.startswith(_LOCKED_PREFIX)

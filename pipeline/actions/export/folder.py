@@ -1,11 +1,9 @@
 """Chooses a free name for each exported file, or finds an identical file that is already in the folder.
 
 Names that differ only in case are treated as the same name, so that the folder can be moved to Windows or macOS.
-Folders are passed as open descriptors. `live` is False in a dry run, in which a missing folder is passed as None.
+`live` is False in a dry run, in which a missing folder is passed as None.
 """
 
-import errno
-import fcntl
 import hashlib
 import os
 import re
@@ -17,10 +15,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from pipeline.actions.atomic_save import numbered_names, open_folder, save_new_file
+from pipeline.actions.atomic_save import numbered_names, save_new_file
 from pipeline.errors import InvalidArgument, Unavailable
 from pipeline.model import Attachment
-from pipeline.store.objects.folder import open_descriptor
+from pipeline.operating_system.files import locked
+from pipeline.operating_system.open_folder import OpenFolder, open_folder
 
 _STAGED_PREFIX = ".postroom-export-"
 # A family is a name with its numbered variants: "a.pdf", "a (2).pdf". Paths are bytes, since they need not be UTF-8.
@@ -34,7 +33,7 @@ CREATE INDEX by_content ON member (family, size, sha256);
 
 
 @contextmanager
-def locked_folder(path: Path, live: bool) -> Iterator[int | None]:
+def locked_folder(path: Path, live: bool) -> Iterator[OpenFolder | None]:
     """Opens the folder and locks it against other exports. A dry run yields None if the folder does not exist."""
     if path.exists() and not path.is_dir():
         raise InvalidArgument(f"{path} is a file, not a folder. Name another.")
@@ -43,16 +42,18 @@ def locked_folder(path: Path, live: bool) -> Iterator[int | None]:
     elif not path.exists():
         yield None
         return
-    with open_folder(path) as folder, _open_for_reading(folder) as root:
+    with open_folder(path) as root, ExitStack() as lock:
         try:
-            fcntl.flock(root, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock.enter_context(locked(path, wait=False))
         except BlockingIOError:
             raise Unavailable(f"Another export into {path} is running. Try again when it has ended.") from None
         yield root
 
 
 class ExportFolder:
-    def __init__(self, root: int | None, scratch: sqlite3.Connection, reserved: Collection[str], live: bool) -> None:
+    def __init__(
+        self, root: OpenFolder | None, scratch: sqlite3.Connection, reserved: Collection[str], live: bool
+    ) -> None:
         self._root = root
         self._db = scratch
         self._live = live
@@ -84,39 +85,36 @@ class ExportFolder:
             if self._live and folder is not None:
                 with source() as content:
                     name = save_new_file(file, content, folder, free, _STAGED_PREFIX)
-                with _open_for_reading(folder) as changed:
-                    os.fsync(changed)  # otherwise a power cut could keep the index row but lose the file
+                folder.flush()  # otherwise a power cut could keep the index row but lose the file
             else:
                 name = next(free)
             self._record_name(parent / name)
             self._db.execute("INSERT INTO member VALUES (?, ?, ?, ?)", [family, file.size, file.sha256, name])
             return parent / name, True
 
-    def _open_subfolder(self, opened: ExitStack, parent: int | None, path: PurePosixPath) -> int | None:
+    def _open_subfolder(self, opened: ExitStack, parent: OpenFolder | None, path: PurePosixPath) -> OpenFolder | None:
         if parent is None:
             return None
         if self._live:
-            with suppress(FileExistsError):
-                os.mkdir(path.name, dir_fd=parent)
+            parent.make_subfolder(path.name)
         try:
-            return opened.enter_context(open_folder(path.name, inside=parent))
-        except OSError as error:
-            if error.errno == errno.ENOENT and not self._live:
-                return None
-            if error.errno in (errno.ENOTDIR, errno.ELOOP):
-                raise InvalidArgument(f"{path} is a file or a symbolic link, not a folder. Move it away.") from None
-            raise
+            return opened.enter_context(parent.subfolder(path.name))
+        except NotADirectoryError:
+            raise InvalidArgument(f"{path} is a file or a symbolic link, not a folder. Move it away.") from None
+        except FileNotFoundError:
+            if self._live:
+                raise
+            return None
 
-    def _scan_folder(self, parent: PurePosixPath, folder: int | None) -> None:
+    def _scan_folder(self, parent: PurePosixPath, folder: OpenFolder | None) -> None:
         """Records the names in a folder on the first visit, and deletes the temporary files of a killed export."""
         if folder is None or self._db.execute("SELECT 1 FROM listed WHERE folder = ?", [bytes(parent)]).fetchone():
             return
-        with _open_for_reading(folder) as readable, os.scandir(readable) as entries:
-            for entry in entries:
-                if self._live and entry.name.startswith(_STAGED_PREFIX) and entry.name.endswith(".part"):
-                    os.unlink(entry.name, dir_fd=folder)
-                else:
-                    self._record_name(parent / entry.name)
+        for name in folder.names():
+            if self._live and name.startswith(_STAGED_PREFIX) and name.endswith(".part"):
+                folder.remove(name)
+            else:
+                self._record_name(parent / name)
         self._db.execute("INSERT INTO listed VALUES (?)", [bytes(parent)])
 
     def _record_name(self, path: PurePosixPath) -> None:
@@ -128,7 +126,7 @@ class ExportFolder:
         row = self._db.execute("SELECT name FROM entry WHERE folder = ? AND folded = ?", key).fetchone()
         return os.fsdecode(row[0]) if row else None
 
-    def _scan_family(self, wanted: PurePosixPath, family: bytes, folder: int | None) -> None:
+    def _scan_family(self, wanted: PurePosixPath, family: bytes, folder: OpenFolder | None) -> None:
         """Records the existing files of a family on first use. Their numbers may have gaps."""
         if not self._db.execute("INSERT OR IGNORE INTO family VALUES (?, 0)", [family]).rowcount:
             return
@@ -147,7 +145,7 @@ class ExportFolder:
                 yield name
             self._db.execute("UPDATE family SET tried = tried + 1 WHERE family = ?", [family])
 
-    def _find_duplicate(self, file: Attachment, family: bytes, folder: int | None) -> str | None:
+    def _find_duplicate(self, file: Attachment, family: bytes, folder: OpenFolder | None) -> str | None:
         """Finds a file of the family with the same bytes. Only files of equal size are hashed, and each only once."""
         chosen = "SELECT rowid, name FROM member WHERE family = ? AND size = ? AND sha256 IS ?"
         while not (duplicate := self._db.execute(chosen, [family, file.size, file.sha256]).fetchone()):
@@ -161,20 +159,16 @@ def _casefolded(name: str) -> bytes:
     return os.fsencode(unicodedata.normalize("NFC", name).casefold())
 
 
-def _open_for_reading(folder: int) -> AbstractContextManager[int]:
-    return open_descriptor(".", os.O_RDONLY | os.O_DIRECTORY, folder)
-
-
-def _file_size(name: str, folder: int | None) -> int | None:
+def _file_size(name: str, folder: OpenFolder | None) -> int | None:
     if folder is not None:
         with suppress(FileNotFoundError):
-            status = os.lstat(name, dir_fd=folder)
+            status = folder.status(name)
             return status.st_size if stat.S_ISREG(status.st_mode) else None
     return None
 
 
-def _hash_file(name: str, folder: int | None) -> str:
-    if _file_size(name, folder) is None:
+def _hash_file(name: str, folder: OpenFolder | None) -> str:
+    if folder is None or _file_size(name, folder) is None:
         return ""
-    with os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder), "rb") as file:
+    with os.fdopen(folder.open_file(name, os.O_RDONLY), "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

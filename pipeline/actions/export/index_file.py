@@ -16,6 +16,7 @@ from typing import IO
 from pipeline.actions.export.invoice_columns import AMOUNT_COLUMNS, INVOICE_COLUMNS, invoice_columns
 from pipeline.errors import InvalidArgument
 from pipeline.model import Attachment
+from pipeline.operating_system.open_folder import OpenFolder
 from pipeline.unpack.charsets import decode_with_charset
 from pipeline.unpack.filenames import without_invisible
 
@@ -72,7 +73,8 @@ class ExportIndex(ABC):
         descriptor = self._file.fileno()
         size = os.fstat(descriptor).st_size
         ends = tuple(end.encode(self._encoding) for end in "\r\n")
-        if size and not os.pread(descriptor, 2, max(size - 2, 0)).endswith(ends):
+        os.lseek(descriptor, max(size - 2, 0), os.SEEK_SET)
+        if size and not os.read(descriptor, 2).endswith(ends):
             lines = self._newline + lines
         data = (lines + self._newline).encode(self._encoding, "backslashreplace")
         try:
@@ -186,14 +188,14 @@ def escape_cell(value: str, separator: str = ",") -> str:
     return text if separator == "," else _FORMULA_AFTER_COMMA.sub("'", text)
 
 
-def open_index(name: str, folder: int | None, live: bool) -> IO[bytes]:
+def open_index(name: str, folder: OpenFolder | None, live: bool) -> IO[bytes]:
     if folder is None:
         return io.BytesIO()
     try:
-        if not stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
+        if not stat.S_ISREG(folder.status(name).st_mode):
             raise InvalidArgument(f"{name} in the folder is a symbolic link or no plain file. Move it away.")
     except FileNotFoundError:
         if not live:
             return io.BytesIO()
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT if live else os.O_RDONLY
-    return os.fdopen(os.open(name, flags | os.O_NOFOLLOW, 0o666, dir_fd=folder), "rb")
+    return os.fdopen(folder.open_file(name, flags), "rb")

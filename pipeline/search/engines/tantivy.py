@@ -1,5 +1,6 @@
 """The embedded search engine: a tantivy index in a local folder, which any number of processes read."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from filelock import FileLock, Timeout
 from tantivy import Occur, Query, Searcher
 
 from pipeline.model import Json
+from pipeline.operating_system.files import OPEN_FILES_CAN_BE_DELETED
 from pipeline.search.engines.protocol import Boost, Match, Writer
 from pipeline.search.engines.tantivy_index.folder import DAMAGE_MARKER, Damaged, IndexFolder, Saved
 from pipeline.search.engines.tantivy_index.queries import Translator, any_of
@@ -16,6 +18,9 @@ from pipeline.search.engines.tantivy_index.snapshot import Snapshot, open_snapsh
 from pipeline.search.engines.tantivy_index.writer import TantivyWriter
 from pipeline.search.index.documents import TEXT_FIELDS
 from pipeline.search.query.tree import SEARCHED_FIELDS, AllOf, Node
+
+# On Windows no process can erase the files of a snapshot that another one keeps, so it is kept only this long.
+KEEP_SNAPSHOT_SECONDS = 1
 
 
 class TantivyEngine:
@@ -117,5 +122,9 @@ class TantivyEngine:
                 snapshot = open_snapshot(saved.path)
             if snapshot.opstamp < saved.opstamp:
                 raise ValueError("It is corrupt, since its files are older than its state.")
-        self._snapshot = snapshot
+        is_new, self._snapshot = snapshot is not self._snapshot, snapshot
+        if is_new and not OPEN_FILES_CAN_BE_DELETED:
+            timer = threading.Timer(KEEP_SNAPSHOT_SECONDS, self.close)
+            timer.daemon = True
+            timer.start()
         return saved, snapshot

@@ -13,6 +13,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from pipeline.errors import Unavailable
+from pipeline.operating_system.files import retry_while_in_use
 from pipeline.store.catalog.database import Catalog, where_in
 from pipeline.store.catalog.schema import mailbox, notification
 from pipeline.store.objects.folder import flush
@@ -74,7 +75,7 @@ class NotificationFiles:
                 self._folder.mkdir(exist_ok=True)
                 flush(self._folder.parent)
             for row in rows:
-                (self._folder / f"{row.grant_id}.{'renew' if renew else 'sync'}").touch()
+                retry_while_in_use((self._folder / f"{row.grant_id}.{'renew' if renew else 'sync'}").touch)
             flush(self._folder)
 
     def consume(self, apply: Apply) -> None:
@@ -89,7 +90,7 @@ class NotificationFiles:
                 to_renew = {file.name.partition(".")[0] for file in taken if file.suffix == ".renew"}
                 apply(db, set(names.values()), {names[grant] for grant in to_renew & names.keys()})
             for file in taken:
-                file.unlink(missing_ok=True)
+                retry_while_in_use(file.unlink, missing_ok=True)
 
     def _take_files(self) -> set[Path]:
         """Renames the files, so that deleting them cannot delete a notification that arrives after the commit.
@@ -99,7 +100,7 @@ class NotificationFiles:
         sweep, taken = secrets.token_hex(8), set()
         for file in list(islice(self._files(), MOST_PER_SWEEP)):
             with suppress(FileNotFoundError):  # the previous sweep has just deleted it
-                taken.add(file.replace(file.with_stem(f"{file.name.partition('.')[0]}.{sweep}")))
+                taken.add(retry_while_in_use(file.replace, file.with_stem(f"{file.name.partition('.')[0]}.{sweep}")))
         return taken
 
     def _files(self) -> Iterator[Path]:

@@ -1,7 +1,6 @@
 """A bucket in a local folder."""
 
-import fcntl
-import os
+import filecmp
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,8 @@ from typing import IO
 
 from pipeline import progress
 from pipeline.errors import Unavailable
+from pipeline.operating_system import files
+from pipeline.operating_system.files import link_or_copy, locked, retry_while_in_use
 from pipeline.store.objects.bucket import missing_object_error
 
 
@@ -31,7 +32,7 @@ class FolderBucket:
                 for temporary in staged.values() if durable else ():
                     flush(temporary)
                 for target, temporary in staged.items():
-                    temporary.replace(target)
+                    retry_while_in_use(_replace, temporary, target)
             for folder in changed | {target.parent for target in targets if durable}:
                 flush(folder)
 
@@ -53,13 +54,13 @@ class FolderBucket:
             self._clear_abandoned()
             present = [self._root / object_key for object_key in object_keys if self.has(object_key)]
             for path in present:
-                path.unlink(missing_ok=True)
+                retry_while_in_use(path.unlink, missing_ok=True)
             for folder in {path.parent for path in present}:
                 flush(folder)
 
     def open(self, object_key: str) -> IO[bytes]:
         with self._map_errors():
-            return self.path(object_key).open("rb")
+            return retry_while_in_use(self.path(object_key).open, "rb")
 
     def as_file(self, object_key: str, spool: Path) -> Path:
         return self.path(object_key)
@@ -77,7 +78,7 @@ class FolderBucket:
         own = self._staging / secrets.token_hex(12)
         own.mkdir()
         try:
-            with locked(own, fcntl.LOCK_EX):
+            with locked(own):
                 yield own
         finally:
             shutil.rmtree(own, ignore_errors=True)
@@ -85,9 +86,9 @@ class FolderBucket:
     def _clear_abandoned(self) -> None:
         """Deletes the staging folders of killed writers, which may hold a copy of an object being deleted."""
         for folder in filter(Path.is_dir, self._staging.iterdir() if self._staging.is_dir() else ()):
-            with suppress(BlockingIOError, FileNotFoundError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(BlockingIOError, FileNotFoundError), locked(folder, wait=False):
                 if any(folder.iterdir()):  # an empty folder may be new, and not yet locked by its writer
-                    shutil.rmtree(folder)
+                    retry_while_in_use(shutil.rmtree, folder)
 
     @contextmanager
     def _map_errors(self) -> Iterator[None]:
@@ -98,26 +99,18 @@ class FolderBucket:
         progress.report()
 
 
-@contextmanager
-def open_descriptor(path: Path | str, flags: int = os.O_RDONLY, dir_fd: int | None = None) -> Iterator[int]:
-    descriptor = os.open(path, flags, dir_fd=dir_fd)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
 def flush(path: Path) -> None:
-    with open_descriptor(path) as descriptor:
-        os.fsync(descriptor)
+    files.flush(path)
     progress.report()
 
 
-@contextmanager
-def locked(folder: Path, how: int) -> Iterator[None]:
-    with open_descriptor(folder) as descriptor:
-        fcntl.flock(descriptor, how)
-        yield
+def _replace(temporary: Path, target: Path) -> None:
+    """Windows cannot replace a file that is being read, and need not if the bytes are the same."""
+    try:
+        temporary.replace(target)
+    except PermissionError:
+        if not (target.is_file() and filecmp.cmp(temporary, target, shallow=False)):
+            raise
 
 
 def _make_folders(folders: set[Path]) -> set[Path]:
@@ -133,8 +126,5 @@ def _make_folders(folders: set[Path]) -> set[Path]:
 def _stage(content: bytes | Path, temporary: Path) -> None:
     if isinstance(content, bytes):
         temporary.write_bytes(content)
-        return
-    try:
-        temporary.hardlink_to(content)
-    except OSError:  # another file system, or one without hard links
-        shutil.copyfile(content, temporary)
+    else:
+        link_or_copy(content, temporary)

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from pipeline.errors import InvalidArgument
-from pipeline.store.objects.folder import flush
+from pipeline.operating_system.files import flush, retry_while_in_use
 
 
 class KeyFile:
@@ -42,15 +42,15 @@ class KeyFile:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(errors="replace").strip()
+        return retry_while_in_use(path.read_text, "utf-8", "replace").strip()
     except FileNotFoundError:
         return ""
 
 
 def _write(path: Path, key: str) -> None:
     descriptor, temporary = tempfile.mkstemp(dir=path.parent)  # readable by its owner alone
-    with os.fdopen(descriptor, "w") as file:
+    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
         file.write(key)
     flush(Path(temporary))
-    Path(temporary).replace(path)
+    retry_while_in_use(os.replace, temporary, path)
     flush(path.parent)

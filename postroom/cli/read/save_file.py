@@ -1,15 +1,15 @@
 """Writes the file for `postroom get`. The operator may choose any path."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from pipeline.actions.atomic_save import numbered_names, open_folder, save_new_file, staged_copy
+from pipeline.actions.atomic_save import numbered_names, save_new_file, staged_copy
 from pipeline.errors import InvalidArgument, Unavailable
 from pipeline.library.document.verified_copy import copy_verified
 from pipeline.model import Attachment
+from pipeline.operating_system.open_folder import OpenFolder, open_folder
 
 
 def save_as(found: Attachment, source: IO[bytes], path: Path) -> None:
@@ -20,9 +20,7 @@ def save_as(found: Attachment, source: IO[bytes], path: Path) -> None:
         return
     path = path.resolve()
     with _open_target_folder(path.parent) as folder, staged_copy(found, source, folder) as name:
-        if path.exists():
-            shutil.copymode(path, path.with_name(name))
-        path.with_name(name).replace(path)
+        folder.replace(name, path.name)
 
 
 def save_into(found: Attachment, source: IO[bytes], folder: Path) -> Path:
@@ -32,7 +30,7 @@ def save_into(found: Attachment, source: IO[bytes], folder: Path) -> Path:
 
 
 @contextmanager
-def _open_target_folder(folder: Path) -> Iterator[int]:
+def _open_target_folder(folder: Path) -> Iterator[OpenFolder]:
     if not folder.is_dir():
         raise InvalidArgument(f"There is no folder {folder}. Create it, or name another with -o.")
     try:

@@ -18,13 +18,14 @@ import tantivy
 
 from pipeline.errors import Unavailable
 from pipeline.model import Json
+from pipeline.operating_system.files import retry_while_in_use
 from pipeline.search.engines.tantivy_index.schema import LAYOUT, SCHEMA
 
 DAMAGE_MARKER = "damaged"  # a file in the subfolder that makes every process treat the index as missing
 
-# Tantivy raises ValueError for every failure, so only the text shows the cause. Error 2 is a missing file.
-# A writer whose thread met a full disk says only that it "was killed".
-_NO_DAMAGE = re.compile(r"(?:os error|Os \{ code:) (?!2\b)\d+|writer was killed")
+# Tantivy raises ValueError for every failure, so only the text shows the cause. Error 2 is a missing file, and on
+# Windows error 3 is a missing folder. A writer whose thread met a full disk says only that it "was killed".
+_NO_DAMAGE = re.compile(r"(?:os error|Os \{ code:) (?![23]\b)\d+|writer was killed")
 _DAMAGE = re.compile(r"corrupt|deserializ|incompatible|does ?not ?exist|no such file|io ?error|footer|panic", re.I)
 
 
@@ -46,7 +47,7 @@ class IndexFolder:
 
     def load(self) -> Saved | None:
         try:
-            saved = json.loads(self._state_file.read_bytes())
+            saved = json.loads(retry_while_in_use(self._state_file.read_bytes))
             if saved["layout"] != LAYOUT:
                 return None
             return Saved(self.path / saved["folder"], int(saved["opstamp"]), dict(saved["state"]))
@@ -56,13 +57,13 @@ class IndexFolder:
     def save(self, saved: Saved) -> None:
         """A power cut can undo the rename. That leaves an older state, whose later changes are applied again."""
         draft = self._state_file.with_suffix(".new")
-        with draft.open("w") as file:
+        with draft.open("w", encoding="utf-8") as file:
             json.dump(
                 {"layout": LAYOUT, "folder": saved.path.name, "opstamp": saved.opstamp, "state": saved.state}, file
             )
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(self._state_file)
+        retry_while_in_use(draft.replace, self._state_file)
 
     def create_index(self) -> Path:
         path = self.path / f"index-{secrets.token_hex(8)}"
@@ -73,9 +74,10 @@ class IndexFolder:
     def remove_indexes(self, keep: Path | None = None) -> None:
         """A subfolder is renamed first, so that no reader creates a lock file in it while it is emptied."""
         if keep is None:
-            self._state_file.unlink(missing_ok=True)
+            retry_while_in_use(self._state_file.unlink, missing_ok=True)
         for path in set(self.path.glob("index-*")) - {keep}:
-            shutil.rmtree(path.rename(path.with_suffix(".removed")))
+            removed = retry_while_in_use(path.rename, path.with_suffix(".removed"))
+            retry_while_in_use(shutil.rmtree, removed)
 
     @contextmanager
     def translating_errors(self, index_path: Path | None = None) -> Iterator[None]:

@@ -11,6 +11,7 @@ import tantivy
 from filelock import FileLock, Timeout
 
 from pipeline.errors import Unavailable
+from pipeline.operating_system.files import OPEN_FILES_CAN_BE_DELETED, retry_while_in_use
 from pipeline.search.engines.tantivy_index.queries import Translator
 
 OPEN_ATTEMPTS = 50
@@ -52,7 +53,7 @@ class Snapshot:
         used = {segment.name for segment in self.segments}
         for path in self.path.iterdir():
             if (name := _SEGMENT_FILE.match(path.name)) and name[1] not in used:
-                path.unlink(missing_ok=True)
+                retry_while_in_use(path.unlink, missing_ok=True)
 
 
 def open_snapshot(path: Path) -> Snapshot:
@@ -74,11 +75,11 @@ def open_index(path: Path) -> tantivy.Index:
     """The result reloads itself in a thread, so keep only its searcher or writer.
 
     Tantivy waits without limit for a lock that stops the removal of files while they are opened. A frozen process could
-    hold that lock, and `open_snapshot` does not need it, so a lock that is held is replaced.
+    hold that lock, and `open_snapshot` does not need it, so a lock that is held is replaced, except on Windows.
     """
     lock = path / ".tantivy-meta.lock"
     try:
-        if lock.exists():
+        if OPEN_FILES_CAN_BE_DELETED and lock.exists():
             with FileLock(lock, blocking=False):
                 pass
     except Timeout:
@@ -88,7 +89,7 @@ def open_index(path: Path) -> tantivy.Index:
 
 
 def _read_meta(path: Path) -> bytes:
-    return (path / "meta.json").read_bytes()
+    return retry_while_in_use((path / "meta.json").read_bytes)
 
 
 def _open(path: Path, meta: bytes) -> Snapshot:

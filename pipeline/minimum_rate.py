@@ -6,7 +6,6 @@ The bytes are counted at the socket, so the limit covers headers, bodies and upl
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from pipeline import progress
 from pipeline.errors import Unavailable
+from pipeline.operating_system.sockets import limit_unsent_bytes
 
 WINDOW_SECONDS = 60
 WINDOW_BYTES = 64 * 1024
@@ -82,8 +82,7 @@ def enforce_minimum_rate(sock: object, peer: str) -> None:
     if isinstance(sock, socket.socket) and sock not in _meters:
         _meters[sock] = _Meter(peer)
         # Otherwise the system accepts megabytes at once, and the wait for a reply times out while it still sends them.
-        with suppress(OSError):
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+        limit_unsent_bytes(sock, UNSENT_BYTES)
         sock.__class__ = _metered_class(type(sock))  # type: ignore[arg-type]
 
 

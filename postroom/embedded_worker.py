@@ -16,6 +16,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from pipeline.operating_system.processes.children import (
+    lower_priority,
+    make_pipe_nonblocking,
+    start_python,
+    stdin_for_thread,
+)
 from pipeline.settings import Settings
 from pipeline.store.catalog.tables.job_table import Lane
 from postroom.logs import log_stream, service_logging
@@ -24,8 +30,6 @@ log = logging.getLogger("postroom.embedded_worker")
 
 RESTART_SECONDS = 1
 STOP_SECONDS = 8
-# The child has many busy threads. At equal priority they would leave the hooks too little of a small machine.
-NICENESS = 10
 
 
 class EmbeddedWorker:
@@ -65,25 +69,25 @@ class EmbeddedWorker:
 
     def _start(self) -> None:
         # -P keeps the working folder, which may hold anyone's files, off the import path.
-        command, output = [sys.executable, "-P", "-m", __name__], log_stream()
-        self._process = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=output, stderr=output)
+        command, output = ["-P", "-m", __name__], log_stream()
+        self._process = start_python(command, bufsize=0, stdin=subprocess.PIPE, stdout=output, stderr=output)
         assert self._process.stdin
         self._input = self._process.stdin
         self._input.write(pickle.dumps(self._settings))
-        os.set_blocking(self._input.fileno(), False)
+        make_pipe_nonblocking(self._input.fileno())
 
 
 def _work() -> None:
     from postroom.wiring import Program
     from postroom.worker_process import work_until_stopped
 
-    os.nice(NICENESS)  # on Linux, it applies only to this thread and to the threads and processes that start later
+    lower_priority()  # at equal priority, this process would leave the hooks too little of a small machine
     settings: Settings = pickle.load(sys.stdin.buffer)
-    stop = threading.Event()
+    wake_ups, stop = stdin_for_thread(), threading.Event()
     with service_logging(settings), Program(settings) as program:
 
         def relay_wake_ups() -> None:
-            while os.read(sys.stdin.fileno(), 4096):
+            while os.read(wake_ups, 4096):
                 program.wake_workers()
             stop.set()
 

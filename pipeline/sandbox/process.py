@@ -1,26 +1,21 @@
 """Starts, calls and kills one child process of the sandbox."""
 
-import contextlib
-import os
-import signal
-import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
-from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import Unavailable
 from pipeline.model import MB, Limits
+from pipeline.operating_system.processes.limited_process import Cause, Exit, LimitedProcess, OverMemoryLimit
 from pipeline.sandbox.failures import Crashed, OutOfMemory, Raised, TimedOut
 
 CHILD_PROGRAM = Path(__file__).with_name("child.py")
 START_TIMEOUT_SECONDS = 60
-INHERITED_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH")
-# Each malloc arena reserves address space, which is what the memory limit counts.
+# Each malloc arena reserves address space, which is what the memory limit counts on Linux.
 ENVIRONMENT = {"MALLOC_ARENA_MAX": "2", "ORT_DISABLE_TELEMETRY": "1"}
-MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 class ChildStopped(Exception):
@@ -28,35 +23,28 @@ class ChildStopped(Exception):
 
 
 class ChildKilled(Exception):
-    """The child got SIGKILL from outside: from a person, or from the kernel's out-of-memory killer."""
+    """The child was killed from outside: by a person, or by the kernel's out-of-memory killer."""
 
 
 class ChildProcess:
     def __init__(self, limits: Limits, idle_seconds: float) -> None:
         self._limits = limits
         self._wait_lock = threading.Lock()
-        self._peak_bytes = 0
-        self._channel, child_end = Pipe()
-        arguments = [child_end.fileno(), limits.memory_bytes, limits.seconds, idle_seconds]
-        with child_end:
-            self._popen = subprocess.Popen(
-                [sys.executable, "-I", CHILD_PROGRAM, *map(str, arguments), *(Path(p).absolute() for p in sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[child_end.fileno()],
-                env={name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ} | ENVIRONMENT,
-                start_new_session=True,
-            )
+        self._exit: Exit | None = None
+        arguments = [str(each) for each in (limits.seconds, idle_seconds, *(Path(p).absolute() for p in sys.path))]
+        self._process = LimitedProcess(str(CHILD_PROGRAM), arguments, ENVIRONMENT, limits.memory_bytes)
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         self._send_call(function, args)
+        deadline = time.monotonic() + self._limits.seconds
         try:
-            if not self._channel.poll(self._limits.seconds):
+            if not self._process.poll_within_memory_limit(self._limits.seconds):
                 raise self._timed_out()
-            kind, value = self._channel.recv()
+            kind, value = self._process.channel.recv()
+        except OverMemoryLimit:
+            raise out_of_memory(self._limits) from None
         except (EOFError, OSError):
-            raise self._error_for_exit() from None
+            raise self._error_for_exit(overdue=time.monotonic() > deadline) from None
         if kind == "memory":
             raise out_of_memory(self._limits)
         if kind == "outage":
@@ -67,58 +55,44 @@ class ChildProcess:
 
     def has_ended(self) -> bool:
         """Call this only for an idle child: its channel is readable only if the child has closed it."""
-        return self._channel.poll(0)
+        return self._process.poll(0)
 
-    def kill(self) -> int:
+    def kill(self) -> Exit:
         """Ends the child and whatever it started. Any thread may call this."""
         with self._wait_lock:
-            if self._popen.returncode is None:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._popen.pid, signal.SIGKILL)
-                try:
-                    _, status, usage = os.wait4(self._popen.pid, 0)
-                except ChildProcessError:  # the host program reaps children itself
-                    self._popen.returncode = -signal.SIGKILL
-                else:
-                    self._popen.returncode = os.waitstatus_to_exitcode(status)
-                    self._peak_bytes = usage.ru_maxrss * MAXRSS_UNIT_BYTES
-            return self._popen.returncode
+            if self._exit is None:
+                self._exit = self._process.kill()
+            return self._exit
 
     def close_pipes(self) -> None:
-        self._channel.close()
-        if self._popen.stdin:
-            self._popen.stdin.close()
+        self._process.close_pipes()
 
     def _send_call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
         try:
-            self._channel.send((function, args))
-            if not self._channel.poll(START_TIMEOUT_SECONDS):
+            self._process.channel.send((function, args))
+            if not self._process.poll(START_TIMEOUT_SECONDS):
                 raise ChildStopped("it did not answer")
-            self._channel.recv_bytes()
+            self._process.channel.recv_bytes()
         except (EOFError, OSError):
-            raise ChildStopped(f"it ended with {_describe_exit(self.kill())}") from None
+            raise ChildStopped(f"it ended with {self.kill().description}") from None
 
     def _timed_out(self) -> TimedOut:
         return TimedOut(f"took longer than the limit of {self._limits.seconds:g} seconds")
 
-    def _error_for_exit(self) -> Exception:
-        code = self.kill()
-        if -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            return ChildStopped(f"it was stopped with {_describe_exit(code)}")
-        if -code == signal.SIGKILL:
-            return ChildKilled()
-        if -code == signal.SIGALRM:
+    def _error_for_exit(self, overdue: bool) -> Exception:
+        ended = self.kill()
+        if ended.cause is Cause.STOPPED:
+            return ChildStopped(f"it was stopped with {ended.description}")
+        # On Windows, the child's alarm ends it with the status of a killed process.
+        if ended.cause is Cause.ALARM or (ended.cause is Cause.KILLED and overdue):
             return self._timed_out()
+        if ended.cause is Cause.KILLED:
+            return ChildKilled()
         # C++ and Rust abort or trap when an allocation fails, so only the peak memory use tells that from a bug.
-        aborted = -code in (signal.SIGABRT, signal.SIGTRAP, signal.SIGILL)
-        if aborted and self._peak_bytes > self._limits.memory_bytes / 2:
+        if ended.cause is Cause.ABORTED and ended.peak_bytes > self._limits.memory_bytes / 2:
             return out_of_memory(self._limits)
-        return Crashed(f"crashed the process that opened it ({_describe_exit(code)})")
+        return Crashed(f"crashed the process that opened it ({ended.description})")
 
 
 def out_of_memory(limits: Limits) -> OutOfMemory:
     return OutOfMemory(f"needed more memory than it could have (the limit is {limits.memory_bytes // MB:,} MB)")
-
-
-def _describe_exit(code: int) -> str:
-    return f"signal {-code}" if code < 0 else f"exit status {code}"

@@ -94,6 +94,9 @@ def _options(
     ] = False,
 ) -> None:
     """Search, read and download every attachment of your mail. To see it work, run: postroom demo"""
+    from pipeline.operating_system.console import use_utf8_when_redirected
+
+    use_utf8_when_redirected()
 
 
 def main() -> None:
@@ -101,11 +104,14 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="postroom")
+            # On Windows, Typer expands wildcards and variables itself. That suits paths, but would change a query.
+            app(prog_name="postroom", windows_expand_args=sys.argv[1:2] == ["import"])
         finally:
             sys.stdout.flush()
     except (PostroomError, OSError) as error:
-        if not isinstance(error, BrokenPipeError):
+        from pipeline.operating_system.console import is_closed_output
+
+        if not is_closed_output(error):
             print_error(error)
         # Discard unwritten output. Python would try to flush it again at exit, and print an error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

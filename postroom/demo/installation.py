@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from pipeline.errors import Unavailable
 from pipeline.model import Json, MailboxState
+from pipeline.operating_system.processes.children import start_python, terminate
 
 COMMAND = (sys.executable, "-m", "postroom")
 TIMEOUT_SECONDS = 90
@@ -40,21 +41,16 @@ class Installation:
         """Runs `postroom serve`. On an error, its log is printed, because the log is deleted with the folder."""
         path = self._folder / "serve.log"
         with path.open("wb") as log:
-            self._server = server = subprocess.Popen(
-                [*COMMAND, "serve", "--port", str(port)], env=self._env, cwd=self._folder, stdout=log, stderr=log
+            self._server = server = start_python(
+                [*COMMAND[1:], "serve", "--port", str(port)], env=self._env, cwd=self._folder, stdout=log, stderr=log
             )
         try:
             yield
         except Exception:
-            sys.stderr.write(f"\nThe log of `postroom serve`:\n{path.read_text(errors='replace')}\n")
+            sys.stderr.write(f"\nThe log of `postroom serve`:\n{path.read_text('utf-8', errors='replace')}\n")
             raise
         finally:
-            server.terminate()
-            try:
-                server.wait(SHUTDOWN_TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
-                server.kill()
-                server.wait()
+            terminate(server, SHUTDOWN_TIMEOUT_SECONDS)
 
     def wait_for(self, what: str, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -67,8 +63,8 @@ class Installation:
 
     def keep_serving(self) -> NoReturn:
         """Blocks until a signal handler raises an exception."""
-        if self._server:
-            self._server.wait()
+        while self._server and self._server.poll() is None:
+            time.sleep(0.2)  # on Windows, Ctrl-C does not interrupt `wait`
         raise Unavailable("The demo stopped: `postroom serve` ended early.")
 
     def is_synced(self) -> bool:

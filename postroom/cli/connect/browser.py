@@ -3,13 +3,15 @@
 import queue
 import sys
 import threading
+import time
 import webbrowser
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from pipeline.errors import InvalidArgument
+from pipeline.operating_system.processes.children import stdin_for_thread
 from postroom.cli.terminal import print_note
 
 SIGN_IN_TIMEOUT_SECONDS = 15 * 60
@@ -37,12 +39,13 @@ class TerminalSignIn:
         if not self._reading_stdin:
             self._reading_stdin = True
             threading.Thread(target=self._read_pasted, daemon=True).start()
-        try:
-            return self._replies.get(timeout=SIGN_IN_TIMEOUT_SECONDS)
-        except queue.Empty:
-            raise InvalidArgument(
-                f"No one signed in within {SIGN_IN_TIMEOUT_SECONDS // 60} minutes. Run the command again."
-            ) from None
+        deadline = time.monotonic() + SIGN_IN_TIMEOUT_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(queue.Empty):
+                return self._replies.get(timeout=0.2)  # on Windows, Ctrl-C does not interrupt this wait
+        raise InvalidArgument(
+            f"No one signed in within {SIGN_IN_TIMEOUT_SECONDS // 60} minutes. Run the command again."
+        )
 
     def accept_redirect(self, url: str) -> bool:
         reply = dict(parse_qsl(urlsplit(url.strip()).query))
@@ -52,7 +55,7 @@ class TerminalSignIn:
 
     def _read_pasted(self) -> None:
         # Read unbuffered. Otherwise Python would wait at exit for the buffer's lock, which this thread holds.
-        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pasted:
+        with open(stdin_for_thread(), "rb", buffering=0, closefd=False) as pasted:
             for line in pasted:
                 if line.strip() and not self.accept_redirect(line.decode(errors="replace")):
                     print_note("That address holds no code. Paste all of it, from the address bar, after signing in.")

@@ -30,12 +30,14 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = DEFAULT_PORT,
 ) -> None:
     """Take in mail, and serve the console, MCP, REST and links."""
+    from pipeline.operating_system.signals import TERMINATE_SIGNALS
     from postroom.web.app import build_app
     from postroom.web.server import listen, local_url, web_server
 
     gc.set_threshold(GC_THRESHOLD)
     # uvicorn re-raises SIGTERM after it stops. Exit normally then, so that the workers release their jobs.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    for number in TERMINATE_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(0))
     with _open_program_with_logging() as (program, report), listen(host, port) as listener:
         settings, url = program.settings, local_url(listener)
         server = web_server(build_app(program, host))
@@ -81,9 +83,15 @@ def _check_worker(queues: str | None) -> None:
 
 def _run_worker(queues: str | None) -> None:
     from pipeline.extract.ocr import engine_version
+    from pipeline.operating_system.processes.children import SUPPORTS_BROKER_WORKER
     from pipeline.store.catalog.tables.job_table import Lane
     from postroom.worker_process import lanes_of, work_until_stopped
 
+    if not SUPPORTS_BROKER_WORKER:
+        raise InvalidArgument(
+            "`postroom worker` does not run on Windows, which Celery does not support. Run it in WSL or a container, "
+            "or unset POSTROOM_BROKER_URL, so that `postroom serve` does the work itself."
+        )
     with _open_program_with_logging() as (program, report):
         if not program.settings.broker_url:
             raise InvalidArgument(

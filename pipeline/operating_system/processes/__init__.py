@@ -1,0 +1,1 @@
+"""Starting, limiting and stopping child processes."""

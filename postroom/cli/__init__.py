@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pipeline.errors import PostroomError
-from postroom.cli import connect, mail, tags
+from postroom.cli import connect, init, mail, tags
 from postroom.cli.access import ibans, passwords
 from postroom.cli.connect import disconnect, mailbox
 from postroom.cli.manage import (
@@ -39,6 +39,7 @@ app = typer.Typer(
 # In a query, `-draft` excludes a word and is not an option. `query_arguments` rejects real unknown options.
 _QUERY_COMMAND_SETTINGS = {"ignore_unknown_options": True}
 
+app.command("init")(init.init)
 app.command("demo")(demo.demo)
 app.command("import")(import_files.import_paths)
 app.command("serve")(serve.serve)
@@ -93,7 +94,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Search, read and download every attachment of your mail. To see it work, run: postroom demo"""
+    """Search, read and download every attachment of your mail. To start, run: postroom init"""
     from pipeline.operating_system.console import use_utf8_when_redirected
 
     use_utf8_when_redirected()

@@ -49,9 +49,7 @@ def _offer_service(program: Program) -> None:
         state = "is running" if status.running else "is not running. See `postroom service status`"
         say(f"The service that starts Postroom at login is installed, and {state}.")
     elif program.serve_lock.url():
-        say(
-            "`postroom serve` is running. To start it at each login instead, stop it and run `postroom service install`."
-        )
+        say("`postroom serve` is running. To start it at each login, stop it and run `postroom service install`.")
     else:
         say("A background service fetches new mail and serves the web console, from now on and after each login.")
         if typer.confirm("Start Postroom at login?", default=False):

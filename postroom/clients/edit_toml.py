@@ -3,10 +3,10 @@
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 
 def parse(text: str) -> Any:
@@ -17,10 +17,12 @@ def parse(text: str) -> Any:
 def set_value(text: str, keys: Sequence[str], value: Any) -> str:
     """Every key but the last must name a table that exists."""
     inline = _set(text, keys, _inline(value))
-    # A [section] is easier to read, but tomlkit may put it among dotted keys, where it takes in the keys below it.
-    with suppress(ValueError, TOMLKitError):
-        if parse(section := _set(text, keys, value)) == parse(inline):
-            return section
+    nested = reduce(lambda inner, key: {key: inner}, reversed(keys), value)
+    # A [section] is easier to read, and at the end it separates no comment from its table. It does not fit everywhere:
+    # an inline table cannot be continued, and among dotted keys a section takes in the keys below it.
+    with suppress(ValueError):
+        if parse(appended := (f"{text}\n" if text else "") + tomlkit.dumps(nested)) == parse(inline):
+            return appended
     return inline
 
 

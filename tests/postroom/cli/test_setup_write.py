@@ -162,6 +162,13 @@ def test_toml_of_any_layout_gets_the_entry(text):
     assert edited.count("\r") == (edited.count("\n") if "\r" in text else 0)
 
 
+def test_a_new_toml_section_separates_no_comment_from_its_table():
+    text = '[mcp_servers.a]\ncommand = "a"\n\n# About b.\n[b]\nc = 1\n'
+    path = given("codex", text)
+    write("codex")
+    assert path.read_text().startswith(text + "\n[mcp_servers.postroom]\n")
+
+
 def test_the_user_s_additions_to_the_entry_stay_and_a_dropped_limit_is_reported():
     entry = {"timeout": 5, "command": "old", "args": ["--key", "hunter2", "--mailbox", "ap"], "env": {"A": "b"}}
     path = given("claude-desktop", json.dumps({"mcpServers": {"postroom": entry}}))

@@ -25,7 +25,7 @@ from postroom.cli.manage import (
     status,
 )
 from postroom.cli.read import compare, events, export, files, invoices, people, search, thread
-from postroom.cli.run import console, demo, mcp, serve, setup, tokens
+from postroom.cli.run import console, demo, mcp, serve, service, setup, tokens
 from postroom.cli.terminal import print_error
 
 # Rich help would take longer to import than everything else that `--help` needs.
@@ -43,6 +43,7 @@ app.command("init")(init.init)
 app.command("demo")(demo.demo)
 app.command("import")(import_files.import_paths)
 app.command("serve")(serve.serve)
+app.add_typer(service.app, name="service")
 app.command("console")(console.console)
 app.command("worker")(serve.worker)
 app.command("mcp")(mcp.mcp)

@@ -10,12 +10,17 @@ from pipeline.unpack.archives import compressed, members, tar
 from pipeline.unpack.archives.members import Member
 from pipeline.unpack.archives.reading import Refused, TooLarge
 from pipeline.unpack.detect import media_types
+from pipeline.unpack.detect.missing_libraries import missing_library
 from pipeline.unpack.spool import HEAD_BYTES
 
 
 def read(file: Path, charset: str | None, limits: Limits, passwords: Sequence[str] = ()) -> Reading:
+    with file.open("rb") as source:
+        kind = media_types.by_signature(source.read(HEAD_BYTES))
+    if missing := missing_library(kind):
+        return Reading(Status.UNSUPPORTED, missing)
     try:
-        return listing(_members(file, limits, passwords), limits, "archive")
+        return listing(_members(file, kind, limits, passwords), limits, "archive")
     except Refused as refused:
         return Reading(refused.status, members.refusal(refused.status, "archive").reason)
 
@@ -27,9 +32,7 @@ def listing(found: Iterable[Member], limits: Limits, noun: str) -> Reading:
     return Reading(Status.NO_TEXT, f"The {noun} holds no files. Ask the sender to send it again.")
 
 
-def _members(file: Path, limits: Limits, passwords: Sequence[str]) -> Sequence[Member]:
-    with file.open("rb") as source:
-        kind = media_types.by_signature(source.read(HEAD_BYTES))
+def _members(file: Path, kind: str | None, limits: Limits, passwords: Sequence[str]) -> Sequence[Member]:
     if kind == media_types.SEVEN_ZIP:
         from pipeline.unpack.archives import seven_zip
 

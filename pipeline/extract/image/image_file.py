@@ -8,6 +8,9 @@ from PIL import Image
 
 from pipeline.extract.image.render import open_image
 from pipeline.model import Limits, Page, Reading, Status
+from pipeline.unpack.detect.media_types import by_signature
+from pipeline.unpack.detect.missing_libraries import missing_library
+from pipeline.unpack.spool import HEAD_BYTES
 
 CORRUPT = Reading(Status.CORRUPT, "The file is damaged or is not an image. Ask the sender to send it again.")
 TOO_SMALL = Reading(Status.NO_TEXT, "The image is too small to hold text.")
@@ -37,7 +40,9 @@ def read(file: Path, charset: str | None, limits: Limits) -> Reading:
             raise  # a disk error, not a damaged file
         reason = f"The file is damaged after page {len(sizes):,}. Ask the sender to send it again."
     if not sizes:
-        return CORRUPT
+        with file.open("rb") as source:
+            missing = missing_library(by_signature(source.read(HEAD_BYTES)))
+        return Reading(Status.UNSUPPORTED, missing) if missing else CORRUPT
     if len(sizes) > limits.pages:
         del sizes[limits.pages :]
         reason = f"Only the first {limits.pages:,} pages were read. Download the file to see it all."

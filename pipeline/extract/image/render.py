@@ -6,22 +6,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-import pi_heif
 from PIL import AvifImagePlugin, ExifTags, Image, ImageFile, ImageOps
 
 from pipeline.model import Limits
-from pipeline.unpack.detect.media_types import PDF
+from pipeline.unpack.detect.media_types import HEIC, PDF
+from pipeline.unpack.detect.missing_libraries import missing_library
 
 # The formats are listed because Pillow would otherwise also open PostScript, by running Ghostscript.
-FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "AVIF", "HEIF")
+FORMATS = ["JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "AVIF"]
 MAX_PDF_SCALE = 300 / 72  # pixels per point, which is 300 dpi
 MAX_STRETCH = 4  # the largest plausible aspect ratio of a pixel; a fax has 2
 BAND_ROWS = 32
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 
 # Each decoder thread reserves address space, which counts against the sandbox's memory limit.
-pi_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+if not missing_library(HEIC):
+    import pi_heif
+
+    pi_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
+    FORMATS.append("HEIF")
 
 
 @dataclass(frozen=True)

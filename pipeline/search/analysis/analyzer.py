@@ -12,15 +12,15 @@ from functools import reduce
 from operator import iadd
 
 import regex
-import Stemmer
 
 from pipeline.search.analysis.loose_terms import loose_terms, text_languages, word_kind
 from pipeline.search.analysis.numbers import SPACED_NUMBER, number_terms
+from pipeline.search.analysis.stemmers import STEMMER_VERSION
 from pipeline.search.analysis.word_forms import stem
 from pipeline.text.folding import fold
 
 # The index is built again when this changes. Raise the number with any change to the terms of a text.
-VERSION = f"4 stemmer {Stemmer.version()}"
+VERSION = f"4 stemmer {STEMMER_VERSION}"
 
 ALIAS = "."
 MAX_TERM_CHARACTERS = 64

@@ -5,8 +5,7 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
-import Stemmer
-
+from pipeline.search.analysis.stemmers import stemmer
 from pipeline.text.folding import fold
 
 # Frequent words that show a text's language. None is frequent in another of these languages or in English.
@@ -42,7 +41,7 @@ _ENGLISH_ENDING = re.compile(r"(?:[ai]ble|ction|[^i]ed|ly|ty|ties|ness|ous|[ae]n
 _GERMAN_SPELLING = re.compile(r"[äöüßø\u0308]|[a-z]{5}(?:ung|heit|keit|schaft)(?:en)?\b", re.IGNORECASE)
 _LATIN_WORD = re.compile(rf"(?<![a-z])[a-z]{{{SHORTEST_STEM},{LONGEST_WORD}}}(?![a-z])")
 
-_stemmers = {language: Stemmer.Stemmer(language, 0) for language in ("english", *COMMON_WORDS)}
+_stemmers = {language: stemmer(language) for language in ("english", *COMMON_WORDS)}
 _stemmer_lock = threading.Lock()  # a stemmer is not thread-safe
 
 
@@ -52,7 +51,7 @@ def stem(word: str, language: str) -> str:
         if word.endswith(ending):
             word = word.removesuffix(ending) + regular
     with _stemmer_lock:
-        return str(_stemmers[language].stemWord(word))
+        return _stemmers[language](word)
 
 
 def looks_german(word: str) -> bool:

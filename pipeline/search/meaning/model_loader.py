@@ -37,7 +37,7 @@ class ModelLoader:
         """
         if self._model is None:
             if not all(map(find_spec, _PACKAGES)):
-                raise Unavailable("POSTROOM_SEMANTIC needs the extra `semantic`: pip install 'postroom[semantic]'.")
+                raise Unavailable("POSTROOM_SEMANTIC needs the extra `semantic`. Install Postroom again with it.")
             os.environ.update(_NO_TELEMETRY)
             from pipeline.search.meaning.model import EmbeddingModel
             from pipeline.search.meaning.model_files import find_model

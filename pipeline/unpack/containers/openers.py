@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.model import Limits
+from pipeline.model import Limits, Status
 from pipeline.unpack.containers import pdf_precheck
 from pipeline.unpack.detect import media_types
 from pipeline.unpack.detect.media_types import MAIL, MBOX, MSG, PDF, SMIME, TNEF, ZIP
+from pipeline.unpack.detect.missing_libraries import missing_library
 from pipeline.unpack.embedded import documents
 from pipeline.unpack.parts import Contents
 
@@ -50,6 +51,8 @@ def open_container(
     media_type: str, file: Path, folder: Path, limits: Limits, passwords: Sequence[str] = ()
 ) -> OpenedContainer:
     """`limits.parts` and `limits.unpacked_bytes` are the message's remaining budget."""
+    if missing := missing_library(media_type):
+        return OpenedContainer(Contents(status=Status.UNSUPPORTED, reason=missing))
     opener = importlib.import_module(f"pipeline.unpack.{OPENERS[media_type]}")
     contents: Contents = opener.open_container(file, folder, limits, *([passwords] if passwords else []))
     inner = (part.path for part in contents.parts if part.file and may_hold_files(part.media_type, part.file, limits))

@@ -1,15 +1,15 @@
 """Finds the currency of a document from its ISO codes, signs and names."""
 
 import re
+import tomllib
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cache
-
-from babel.core import get_global
-from babel.numbers import get_currency_precision, get_territory_currencies
+from pathlib import Path
 
 from pipeline.invoices.printed.lines import Line, any_label, label_pattern, labels
 
+_ISO_4217 = tomllib.loads(Path(__file__).with_name("iso_4217.toml").read_text("utf-8"))
 _DECIMAL_BEFORE = re.compile(r"[.,][\d-]{1,2}\s{0,3}$")
 # These codes are also words, names or abbreviations, so they count only beside an amount with decimals.
 _WORDS = frozenset(
@@ -48,11 +48,7 @@ _OTHER_DOLLAR_COUNTRY = re.compile(
 
 @cache
 def _currencies_by_sign() -> dict[str, frozenset[str]]:
-    signs: dict[str, set[str]] = {}
-    for history in get_global("territory_currencies").values():
-        signs |= {
-            code.lower(): {code} for code, _start, end, tender in history if tender and (not end or end[0] > 2020)
-        }
+    signs = {code.lower(): {code} for code in _ISO_4217["countries"]}
     for code, written in labels("currencies")["signs"].items():
         for sign in written:
             signs.setdefault(sign.lower(), set()).add(code)
@@ -90,7 +86,7 @@ def _follows_amount(text: str, sign: re.Match[str]) -> bool:
 
 
 def decimal_places(currency: str | None, value: Decimal) -> int:
-    places = get_currency_precision(currency) if currency else 2
+    places: int = _ISO_4217["decimal_places"].get(currency, 2)
     return places if value == round(value, places) else max(places, 2)
 
 
@@ -128,7 +124,11 @@ def find_currency(
 def _from_country(possible: frozenset[str], lines: Sequence[Line], countries: set[str]) -> str | None:
     """Settles a sign that several currencies share."""
     text, data = "\n".join(line.folded for line in lines), labels("currencies")
-    local = {code for country in countries for code in get_territory_currencies(country)}
+    local = {
+        code
+        for code, users in _ISO_4217["countries"].items()
+        if any(each.upper() in users.split() for each in countries)
+    }
     local |= {code for code in possible & data["tax_terms"].keys() if any_label(data["tax_terms"][code]).search(text)}
     if local & possible:
         return _only(local & possible)

@@ -27,17 +27,25 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The file names the extras that could not be installed.
 install: .venv/installed
+	@cat $<
 
 # Without --no-compile, pip would spend a minute on the Graph SDK's 16,000 files.
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint requirements.lock
+
 .venv/installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Postroom needs Python 3.11 or later: make PYTHON=...")'
 	@echo "Installing Postroom into .venv (a minute or two, once)"
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -r requirements.lock -e .
-	@touch $@
+	@$(PIP_INSTALL) -e ".[test,lint]"
+	@for extra in ocr semantic; do \
+		$(PIP_INSTALL) --only-binary :all: -e ".[$$extra]" 2> .venv/$$extra.log || \
+		echo "The extra $$extra could not be installed here (see .venv/$$extra.log), so Postroom runs without it."; \
+	done > $@.new
+	@mv $@.new $@
 
-# Needs uv. Add UPGRADE=--upgrade to move the pins.
+# Add UPGRADE=--upgrade to move the pins.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate $(UPGRADE) \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate $(UPGRADE) \
 		pyproject.toml -o requirements.lock

@@ -63,6 +63,8 @@ def _format_mailbox(mailbox: MailboxStatus) -> str:
         facts.append(f"still fetching mail back to {mailbox.since.date()}{reached}")
     elif mailbox.since:
         facts.append(f"takes mail since {mailbox.since.date()}")
+    if mailbox.bodies:
+        facts.append("keeps bodies")
     counts = [
         f"{count:,} {name}" for name, count in (("pending", mailbox.pending), ("failed", mailbox.failed)) if count
     ]

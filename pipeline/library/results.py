@@ -125,6 +125,7 @@ class MailboxStatus:
     state: MailboxState
     problem: str | None  # what is wrong, and the command that fixes it
     since: datetime | None
+    bodies: bool  # True if it is connected and takes in mail without attachments too
     last_sync: datetime | None
     subscribed_until: datetime | None
     attachments: int

@@ -150,6 +150,10 @@ def show_mailboxes(mailboxes: list[MailboxStatus]) -> None:
         counts = (f"{count:,}" for count in (mailbox.attachments, mailbox.pending, mailbox.failed))
         table.add_row(sanitize_line(mailbox.mailbox), state, synced, *counts)
     rich_console().print(table)
+    if keeping := [mailbox.mailbox for mailbox in mailboxes if mailbox.bodies]:
+        print_line(sanitize_line(f"Bodies are kept for {', '.join(keeping)}."))
+    if any(not (mailbox.connected or mailbox.attachments) for mailbox in mailboxes):
+        print_line("To remove an empty mailbox that is not connected, run `postroom mailbox remove ADDRESS`.")
     for mailbox in mailboxes:
         if mailbox.problem:
             print_line(sanitize_line(f"{mailbox.mailbox}: {mailbox.problem}"), style="yellow")

@@ -18,6 +18,7 @@ from pipeline.model import Origin, now
 from pipeline.store.catalog.database import advisory_lock, where_in
 from pipeline.store.catalog.schema import message, pin, seen, tombstone
 from pipeline.store.catalog.tables.job_table import Lane
+from pipeline.store.catalog.tables.mailboxes import ensure_mailbox
 from pipeline.store.catalog.tables.pins import ABANDONED_AFTER, drop_unless_renewed
 from pipeline.store.objects.recovery import DamagedObject, Manifest, Recovery
 
@@ -83,6 +84,8 @@ def _recovering(context: JobContext, pins: Sequence[sa.Row[Any]]) -> Iterator[sa
     ]
     with context.catalog.write() as db:
         advisory_lock(db, "erase")
+        for name in sorted({each.message.mailbox for each in arrivals}):
+            ensure_mailbox(db, name)  # it may have been removed while the message was unrecorded
         record_messages(db, arrivals, Lane.BACKFILL_TEXT)
         drop_unless_renewed(db, pins)
         mark_erased(db, erased)

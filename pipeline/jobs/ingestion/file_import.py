@@ -142,6 +142,7 @@ class FileImport:
             arrivals = [each for each in arrivals if merged.get(each.message.id) is None]
             store_content(self._context, arrivals)
         with self._context.catalog.write() as db:
+            ensure_mailbox(db, self._mailbox)  # it may have been removed since the import began
             if self._bodies:
                 recorded = record_with_bodies(db, arrivals, Lane.BACKFILL_TEXT, unpacked)
             else:

@@ -129,6 +129,7 @@ def _status(row: sa.Row[Any], statuses: Counter[str], work: _Work) -> MailboxSta
         state=state,
         problem=problem,
         since=row.since,
+        bodies=row.bodies and row.credentials is not None,
         last_sync=row.last_sync,
         subscribed_until=subscription.expires_at if subscription else None,
         attachments=statuses.total(),

@@ -1,14 +1,15 @@
-"""`postroom mailbox set`."""
+"""`postroom mailbox set` and `postroom mailbox remove`."""
 
 from typing import Annotated
 
 import typer
 
 from pipeline.errors import InvalidArgument
+from pipeline.model import OPERATOR
 from postroom.cli.connect.request import Bodies, Exclude, Include
 from postroom.cli.terminal import open_program, print_note
 
-app = typer.Typer(help="Change a connected mailbox.", no_args_is_help=True)
+app = typer.Typer(help="Change or remove a mailbox.", no_args_is_help=True)
 
 
 @app.command("set")
@@ -45,3 +46,16 @@ def set_options(
         print_note("Mail that was passed over comes in while `postroom serve` runs; `postroom status` shows how far.")
     if bodies is False:
         print_note(f"Stored bodies stay. To remove them, run: postroom erase is:body mailbox:{now.name}")
+
+
+@app.command()
+def remove(address: Annotated[str, typer.Argument(metavar="ADDRESS", help="As `status` shows it.")]) -> None:
+    """Remove a disconnected mailbox whose mail is all erased.
+
+    Its options and folder names go. Erased mail stays erased, even if you connect or import it again.
+    """
+    from pipeline.actions.mailboxes.removal import remove_mailbox
+
+    with open_program() as program:
+        name = remove_mailbox(program.worker().context, program.guard, OPERATOR, address, print_note)
+    print_note(f"Removed {name}, with its options and folder names.")

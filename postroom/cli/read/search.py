@@ -22,7 +22,6 @@ QueryArgument = Annotated[
     ),
 ]
 
-_NO_ATTACHMENTS_NOTE = "There are no attachments yet. Add some with `postroom init` or `postroom import PATH`."
 _NO_MATCH_NOTE = "Nothing matches. `list` needs every word; `postroom search` also finds files that hold most of them."
 
 
@@ -43,7 +42,7 @@ def search(
                 print_json(hit.record())
             else:
                 show_hit(hit)
-        for note in results.notes if results.hits or _has_attachments(program.library) else [_NO_ATTACHMENTS_NOTE]:
+        for note in results.notes if results.hits else _empty_notes(program.library) or results.notes:
             print_note(note)
         if results.hits and (results.next_cursor or not as_json):
             hits = "hit" if results.total == 1 else "hits"
@@ -64,7 +63,8 @@ def list_attachments(query: QueryArgument = None, as_json: AsJson = False) -> No
             for found in matches:
                 print_json(found.record())
         elif not show_attachments(matches):
-            print_note(_NO_MATCH_NOTE if _has_attachments(program.library) else _NO_ATTACHMENTS_NOTE)
+            for note in _empty_notes(program.library) or [_NO_MATCH_NOTE]:
+                print_note(note)
 
 
 def warn_about_unknown_operators(query: str) -> None:
@@ -75,5 +75,12 @@ def warn_about_unknown_operators(query: str) -> None:
         print_note(note)
 
 
-def _has_attachments(library: "Library") -> bool:
-    return any(mailbox.attachments or mailbox.pending for mailbox in library.mailboxes(OPERATOR))
+def _empty_notes(library: "Library") -> list[str]:
+    """Says why there are no attachments at all, and what to do. Returns nothing if there are some."""
+    from pipeline.library.monitoring.empty_mailboxes import why_empty
+
+    mailboxes = library.mailboxes(OPERATOR)
+    if any(mailbox.attachments for mailbox in mailboxes):
+        return []
+    advice = why_empty(mailboxes) or ["Add some with `postroom init` or `postroom import PATH`."]
+    return [f"There are no attachments yet. {advice[0]}", *advice[1:]]

@@ -3,6 +3,7 @@
 from fastapi import Request, Response
 
 from pipeline.errors import InvalidArgument
+from pipeline.library.monitoring.empty_mailboxes import why_empty
 from pipeline.model import Status
 from pipeline.search.query.question import parse_question
 from pipeline.search.query.ranking_terms import split_ranking_terms
@@ -38,7 +39,8 @@ def search(
     except InvalidArgument as error:
         return render(request, "search.html", 400, **form, problem=error, results=None)
     if not (q.strip() or results.hits):
-        return render(request, "welcome.html", mailboxes=list(choices["mailbox"].values()))
+        reasons = why_empty(library.mailboxes(viewer))
+        return render(request, "welcome.html", mailboxes=list(choices["mailbox"].values()), reasons=reasons)
     return render(
         request, "search.html", **form, problem=None, results=results, wanted=split_ranking_terms(parse_question(q))[0]
     )

@@ -65,7 +65,7 @@ class Mailboxes:
         _check_since(since)
         with self._catalog.write() as db:
             ensure_mailbox(db, name)
-            row = _lock_mailbox_row(db, name)
+            row = lock_mailbox_row(db, name)
             if row.provider not in (None, provider):
                 other = PROVIDERS[row.provider].command
                 raise InvalidArgument(f"{name} was connected with `connect {other}`; both would take each message in.")
@@ -92,7 +92,7 @@ class Mailboxes:
         name = parse_mailbox_name(address)
         _check_since(since)
         with self._catalog.write() as db:
-            row = _lock_mailbox_row(db, name)
+            row = lock_mailbox_row(db, name)
             if row.credentials is None:
                 fix = "Run `postroom connect` first" if row.provider else "For its bodies, import again with --bodies"
                 raise InvalidArgument(f"{name} is not connected. {fix}.")
@@ -115,7 +115,7 @@ class Mailboxes:
         """Deletes the credentials and keeps the attachments. Returns the error message if unsubscribing failed."""
         name, problem = parse_mailbox_name(address), None
         with self._catalog.write() as db:
-            row = _lock_mailbox_row(db, name)
+            row = lock_mailbox_row(db, name)
             if row.credentials is None:
                 raise InvalidArgument(f"{name} is not connected.")
             # Jobs are deleted first, or a sync would subscribe again. With no cursor, a later `connect` lists all mail.
@@ -156,7 +156,7 @@ def _restart_jobs(db: sa.Connection, name: str, backfill: bool) -> None:
     wake_jobs(db, job.c.mailbox == name)
 
 
-def _lock_mailbox_row(db: sa.Connection, name: str) -> sa.Row[Any]:
+def lock_mailbox_row(db: sa.Connection, name: str) -> sa.Row[Any]:
     row = db.execute(sa.select(mailbox).where(mailbox.c.name == name).with_for_update()).first()
     if row is None:
         raise NotFound(f"There is no mailbox {name}. `postroom status` lists them.")

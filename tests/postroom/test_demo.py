@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -60,11 +61,13 @@ def test_the_demo_answers_the_question_and_says_what_to_type_next(start):
 
 @pytest.mark.slow
 def test_a_demo_left_serving_gives_its_figures_its_console_and_mcp(start):
-    demo = start("--serve", "--json")
+    port = free_port()
+    demo = start("--serve", "--json", "--port", str(port))
     try:
         figures, letter = json.loads(demo.stdout.readline()), LETTER.content()
         (server,) = psutil.Process(demo.pid).children()
         url, id = figures["mcp_url"].removesuffix("/mcp"), figures["answer"]["id"]
+        assert url == f"http://127.0.0.1:{port}"
         assert FEE in Agent(url, figures["token"]).call("read_attachment", id=id, pages="9")
         with httpx.Client(base_url=url, follow_redirects=True) as browser:
             assert LETTER.filename in browser.get(figures["sign_in_link"]).text
@@ -82,6 +85,16 @@ def test_a_demo_left_serving_gives_its_figures_its_console_and_mcp(start):
     tokens = figures["estimated_tokens"]
     assert tokens["base64"] == pytest.approx(len(letter) * 4 / 3 / 3, abs=2)
     assert 0 < tokens["search"] + tokens["read"] + tokens["link"] < tokens["base64"]
+
+
+@pytest.mark.slow
+def test_a_busy_port_is_named_before_the_demo_begins(start):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        demo = start("--serve", "--port", str(port))
+        shown, errors = demo.communicate()
+    assert demo.returncode == 1 and "Connect two mailboxes" not in shown
+    assert re.search(rf"Cannot listen on 127.0.0.1 port {port}: .*Choose another --port", " ".join(errors.split()))
 
 
 @pytest.mark.slow

@@ -34,11 +34,16 @@ def service_manager() -> ServiceManager:
     return MANAGERS[platform.system()]()
 
 
-def install(home: Path, host: str = "127.0.0.1", port: int = DEFAULT_PORT, *, replace: bool = False) -> Service:
-    """Starts the service, or restarts it, without waiting for an answer. After a failure, things are as before."""
-    manager, service = service_manager(), Service(home, host, port)
+def install(home: Path, host: str | None = None, port: int | None = None, *, replace: bool = False) -> Service:
+    """Starts the service, or restarts it, without waiting for an answer. After a failure, things are as before.
+
+    A host or port that is not given stays as it was for this home folder.
+    """
+    manager = service_manager()
     manager.check_session()
     previous = _installed(manager)
+    defaults = previous if previous and previous.home == home else Service(home, "127.0.0.1", DEFAULT_PORT)
+    service = Service(home, host or defaults.host, port or defaults.port)
     if manager.file.exists() and not replace and not (previous and previous.home == home):
         owner = f"serves another home folder, {previous.home}" if previous else "was not written by Postroom"
         raise InvalidArgument(f"{manager.file} {owner}. To replace it, run `postroom service install --replace`.")
@@ -87,7 +92,7 @@ def wait_for_answer(service: Service) -> str:
     wait_until(lambda: _answering_url(service))
     if url := _answering_url(service):
         return url
-    raise Unavailable(f"The service is installed, but it does not answer yet. See {service.log_file}.")
+    raise Unavailable(f"The service is installed, but it does not answer yet. See {service.log_file}")
 
 
 def _installed(manager: ServiceManager) -> Service | None:
@@ -108,6 +113,7 @@ def _check_address(service: Service, running: Service | None) -> None:
 
 def _start(manager: ServiceManager, content: bytes) -> None:
     manager.file.parent.mkdir(parents=True, exist_ok=True)
+    manager.file.unlink(missing_ok=True)  # it may be a link, as a masked systemd unit is
     manager.file.write_bytes(content)
     manager.file.chmod(0o644)  # launchd refuses a file that the group may write
     manager.start()
@@ -116,7 +122,7 @@ def _start(manager: ServiceManager, content: bytes) -> None:
 def _stop(manager: ServiceManager, service: Service | None) -> None:
     manager.stop()
     if service and not wait_until(lambda: not _is_running(service)):
-        raise Unavailable(f"The service did not stop. See {service.log_file}.")
+        raise Unavailable(f"The service did not stop. See {service.log_file}")
 
 
 def _is_running(service: Service) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 from filelock import FileLock
 
@@ -15,6 +16,7 @@ def main() -> None:
     service = Service.from_options(sys.argv[1:])
     service.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     redirect_output(service.log_file)
+    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')} INFO The service is starting.", file=sys.stderr)
     from postroom import cli  # imported here, so that an import error reaches the log
 
     os.environ["POSTROOM_HOME"] = str(service.home)

@@ -1,5 +1,6 @@
 """The service as a task of the Task Scheduler, on Windows."""
 
+import os
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 import platformdirs
 import psutil
 
+from pipeline.errors import NotSupported
 from postroom.service.service_manager import run, succeeds
 
 # A logon trigger needs no administrator if it names the user. The Task Scheduler's own restart setting does not cover
@@ -56,6 +58,8 @@ class TaskScheduler:
         self._task = f"Postroom for {PureWindowsPath(self._user).name}"  # all users share one list of task names
 
     def render(self, python_arguments: list[str]) -> bytes:
+        if any(name.upper() in os.environ for name in sys.executable.split("%")[1:-1]):
+            raise NotSupported(f"The Task Scheduler would expand the variable in {sys.executable}. Install elsewhere.")
         text = _TEMPLATE.format(
             user=escape(self._user, quote=False),
             program=escape(str(Path(sys.executable).with_name("pythonw.exe")), quote=False),  # it opens no console

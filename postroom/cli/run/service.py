@@ -11,38 +11,30 @@ from postroom.cli.terminal import print_json, print_line, print_note, sanitize
 app = typer.Typer(help="Run `serve` in the background, from login on.", no_args_is_help=True)
 
 
-def install_service(
-    host: str = "127.0.0.1", port: int = DEFAULT_PORT, *, replace: bool = False, wait: bool = True
-) -> str | None:
-    """Installs and starts the service, and prints the outcome. Returns its URL, unless `wait` is false.
-
-    `postroom init` calls it too. Every failure is a PostroomError or an OSError.
-    """
+@app.command()
+def install(
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on. Default: as before, or 127.0.0.1.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help=f"The port to listen on. Default: as before, or {DEFAULT_PORT}."),
+    ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the service of another home folder.")] = False,
+    wait: Annotated[bool, typer.Option(help="Wait up to a minute for the service to answer.")] = True,
+) -> None:
+    """Start or restart the service, and start it at each login."""
     from pipeline.settings import load_settings
     from postroom.clients.launch import unsaved_settings_warnings
     from postroom.service import control
 
     settings = load_settings()
     service = control.install(settings.home, host, port, replace=replace)
-    print_line(sanitize(f"Postroom now starts when you log in. Its log is {service.log_file}."))
+    print_line(sanitize(f"Postroom now starts when you log in. Its log is {service.log_file}"))
     for warning in unsaved_settings_warnings(settings, "the service"):
         print_note(warning)
-    if not wait:
-        return None
-    url = control.wait_for_answer(service)
-    print_line(f"It is serving at {url}. To sign in to the console, run `postroom console`.")
-    return url
-
-
-@app.command()
-def install(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = DEFAULT_PORT,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace the service of another home folder.")] = False,
-    wait: Annotated[bool, typer.Option(help="Wait up to a minute for the service to answer.")] = True,
-) -> None:
-    """Start or restart the service, and start it at each login."""
-    install_service(host, port, replace=replace, wait=wait)
+    if wait:
+        print_line(f"It is serving at {control.wait_for_answer(service)}. To sign in, run `postroom console`.")
 
 
 @app.command()

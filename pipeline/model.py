@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -209,6 +209,11 @@ class Reading:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def from_unix_time(seconds: int) -> datetime:
+    """Unlike `datetime.fromtimestamp`, this accepts a time before 1970 on Windows too."""
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
 
 
 def timestamp(moment: datetime) -> str:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from pipeline.actions.erase_selection import EraseSelection, parse_ids_or_query, select_for_erasure
 from pipeline.actions.guard import Guard, WriteRequest
+from pipeline.errors import Unavailable
 from pipeline.jobs.context import JobContext
 from pipeline.jobs.erasure.cascade import find_cascade
 from pipeline.jobs.erasure.leftovers import count_unrecorded, preview_recovery, recover_leftovers
@@ -56,7 +57,13 @@ def erase(
         with context.catalog.write() as db:
             mark_erased(db, {each.id: each.message.id for each in erased} | {id: id for id in gaps})
             job = schedule_erase(db, FALLBACK_DELAY_SECONDS)
-        return replace(found, arriving=finish_erasure(context, job, report_wait))
+        arriving = finish_erasure(context, job, report_wait)
+        if refused := context.spool.clear_abandoned():
+            raise Unavailable(
+                f"The files are erased, but a temporary copy may remain in {refused[0]}, which cannot be deleted. "
+                "Close the program that uses it, and run this command again."
+            )
+        return replace(found, arriving=arriving)
 
 
 def _find_affected(context: JobContext, caller: Caller, request: list[str] | Query, live: bool) -> EraseResult:

@@ -63,9 +63,9 @@ class OpenFolder:
         if sys.platform == "win32":
             with windows_files.held_in_place(path := self._path / name):
                 status = path.lstat()
-                # A short name such as GIT~1 would reach a folder that has another name, such as .git.
-                is_alias = "~" in name and path.resolve().name.casefold() != name.casefold()
-                if not stat.S_ISDIR(status.st_mode) or status.st_reparse_tag & _NAME_SURROGATE or is_alias:
+                is_link = status.st_reparse_tag & _NAME_SURROGATE
+                # A short name such as GIT~1 would also lead to a folder that has another name, such as .git.
+                if not stat.S_ISDIR(status.st_mode) or is_link or path.resolve() != path:
                     raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
                 yield OpenFolder(path, None)
         else:
@@ -93,7 +93,7 @@ class OpenFolder:
 
     def open_file(self, name: str, flags: int) -> int:
         """Returns a descriptor for bytes."""
-        if sys.platform == "win32" and (self._path / name).is_symlink():
+        if sys.platform == "win32" and (self._path / name).resolve() != self._path / name:
             raise OSError(errno.ELOOP, "It is a symbolic link")
         return os.open(self._path / name, flags | _FILE_FLAGS, 0o666, dir_fd=self._descriptor)
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import Unavailable
-from pipeline.operating_system.files import locked
+from pipeline.operating_system.files import locked, retry_while_in_use
 
 ABANDONED_AFTER_SECONDS = 24 * 60 * 60
 _LOCKED_PREFIX = "locked-"  # the name prefix of a folder that is locked while its process uses it
@@ -34,10 +34,11 @@ class Spool:
         except OSError as error:
             raise Unavailable(f"Working in {self._root} failed: {error}.") from error
 
-    def clear_abandoned(self) -> None:
-        """Removes what killed processes left behind."""
+    def clear_abandoned(self) -> list[Path]:
+        """Removes what killed processes left behind. Returns the folders that the system refused to remove."""
+        refused: list[Path] = []
         if not self._root.is_dir():
-            return
+            return refused
         with locked(self._root):
             folders = self._folders()
         for folder in folders:
@@ -48,6 +49,11 @@ class Spool:
                     or folder.stat().st_mtime < time.time() - ABANDONED_AFTER_SECONDS
                 ):
                     shutil.rmtree(folder, ignore_errors=True)
+                    try:
+                        retry_while_in_use(shutil.rmtree, folder)  # raises FileNotFoundError if it is gone
+                    except PermissionError:
+                        refused.append(folder)
+        return refused
 
     def is_empty(self) -> bool:
         return not self._folders()

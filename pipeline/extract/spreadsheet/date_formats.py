@@ -41,7 +41,7 @@ def format_date(value: Decimal, tokens: tuple[Token, ...], from_1904: bool) -> s
 
 def _day_part(code: str, day: date) -> str:
     if code[0] == "y":
-        return f"{day:%Y}" if len(code) > 2 else f"{day:%y}"
+        return f"{day:%Y}" if len(code) > 2 else f"{day.year % 100:02}"  # Windows has no %y before 1900
     if len(code) <= 2:
         return str(day.month if code[0] == "m" else day.day).zfill(len(code))
     name = f"{day:%B}" if code[0] == "m" else f"{day:%A}"

@@ -79,7 +79,15 @@ def finish_erasure(context: JobContext, job_id: str, report_wait: Callable[[str]
 
     `report_wait` is called with a message for each cause of delay.
     """
-    _retry_until_done(context, lambda: _advance_erasures(context), lambda: report_wait(_running_jobs_notice(context)))
+    try:
+        _retry_until_done(
+            context, lambda: _advance_erasures(context), lambda: report_wait(_running_jobs_notice(context))
+        )
+    except Unavailable as error:
+        raise Unavailable(
+            f"The erasure is not complete. {error} "
+            "Once that is put right, a running worker completes it, and so does the same command."
+        ) from error
     if (size := bytes_to_vacuum(context.catalog)) > LARGE_CATALOG_BYTES:
         report_wait(f"Rewriting the database ({size // MB:,} MB), so that no erased text stays in its file.")
     vacuum(context.catalog)

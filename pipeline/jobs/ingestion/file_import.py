@@ -4,7 +4,6 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -22,7 +21,7 @@ from pipeline.jobs.passed_over import already_done, for_storing, record_with_bod
 from pipeline.jobs.queue.inline_runner import InlineRunner
 from pipeline.jobs.queue.worker import Worker
 from pipeline.locations import Location
-from pipeline.model import BODY_PATHS, MB, Message, Origin, Status, now
+from pipeline.model import BODY_PATHS, MB, Message, Origin, Status, from_unix_time, now
 from pipeline.sources.files.apple_mail import EmlxItem
 from pipeline.sources.files.item import ImportItem, UnreadableItem
 from pipeline.sources.files.walk import find_files, items_in
@@ -157,7 +156,7 @@ class FileImport:
         if self._bodies:
             unpacked = with_body(unpacked, spool, self._context.sandbox)
         envelope = unpacked.envelope
-        date = envelope.date or datetime.fromtimestamp(int(modified), UTC)
+        date = envelope.date or from_unix_time(int(modified))
         mail = Message(id, self._mailbox, item.source, thread_id(id, envelope), envelope, date, Origin.IMPORT)
         return UnpackedMessage(mail, unlock_parts(self._context, envelope, unpacked.parts, spool))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeline.sandbox import Sandbox, SandboxFailure
 from pipeline.sources.files.item import ImportItem, UnreadableItem
 from pipeline.unpack import unpack_message
-from pipeline.unpack.outlook import pst
+from pipeline.unpack.outlook import libpff, pst
 from pipeline.unpack.parts import Unpacked
 
 REPAIR_ADVICE = "Repair the archive with Outlook's SCANPST, and import it again"
@@ -39,6 +39,8 @@ class ArchivedMessage(ImportItem):
 
 def messages(path: Path, size: int, sandbox: Sandbox) -> Iterator[ImportItem]:
     """Yields the messages of every folder. If some could not be listed, raises OSError after the others."""
+    if not libpff.AVAILABLE:
+        raise OSError("PST and OST files cannot be read on this system. Import it on Linux, for example in WSL")
     waiting: list[tuple[int | None, int]] = [(None, 0)]  # a folder, and the index of its first message to list
     seen: set[int] = set()
     parent_paths: dict[int | None, str] = {}

@@ -5,7 +5,6 @@ gets a new UID in its new folder and is found there as new mail. Its content has
 """
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from imapclient import IMAPClient
 
 from pipeline.errors import CursorExpired, PostroomError, ProviderRefused, Unavailable
 from pipeline.locations import FolderContents, Location, Moves, StoredMessage
-from pipeline.model import Json, Subscription
+from pipeline.model import Json, Subscription, from_unix_time
 from pipeline.settings import Settings
 from pipeline.sources.folder_choice import ALL_FOLDERS, FolderChoice
 from pipeline.sources.imap.download import download
@@ -108,7 +107,7 @@ class ImapSource:
                 continue
             if identity:
                 return FetchedMessage(
-                    received_at=datetime.fromtimestamp(location["received"], UTC),
+                    received_at=from_unix_time(location["received"]),
                     direction="out" if location["sent"] else "in",
                     identity=identity,
                     authority=f"id:{self._login.authserv_id}" if self._login.authserv_id else None,

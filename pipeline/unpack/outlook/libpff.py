@@ -14,7 +14,9 @@ from typing import Any
 import pypff
 
 _LIBRARY = ctypes.CDLL(pypff.__file__)
-_LIBRARY.libpff_attachment_data_read_buffer.restype = c_ssize_t
+AVAILABLE = hasattr(_LIBRARY, "libpff_file_open")  # the wheel for Windows does not export the C interface
+if AVAILABLE:
+    _LIBRARY.libpff_attachment_data_read_buffer.restype = c_ssize_t
 READ_ACCESS = 1
 
 

@@ -1,5 +1,6 @@
 """`postroom read`, `get` and `link`: an attachment's text, its bytes, or a URL for them."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -84,7 +85,7 @@ def get(
         found = program.library.attachment(OPERATOR, id)
         if output == "-":
             copy_verified(found, source, sys.stdout.buffer)
-        elif not output or output.endswith("/") or Path(output).is_dir():
+        elif not output or output.endswith(("/", os.sep)) or Path(output).is_dir():
             print_note(f"Saved {save_file.save_into(found, source, Path(output or '.'))}")
         else:
             save_file.save_as(found, source, Path(output))

@@ -11,7 +11,9 @@ from pipeline.model import Json
 
 def docs_router() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    template = Environment(autoescape=True).from_string(files(__package__).joinpath("description.html").read_text())
+    template = Environment(autoescape=True).from_string(
+        files(__package__).joinpath("description.html").read_text("utf-8")
+    )
 
     @router.get("/docs")
     def docs(request: Request) -> HTMLResponse:

@@ -1,5 +1,6 @@
 """The console: read-only web pages that show data from the `Library`."""
 
+import mimetypes
 from pathlib import Path
 
 from anyio import Semaphore
@@ -15,4 +16,7 @@ def add_console(app: FastAPI) -> None:
     for view in (login, search, attachment, page_images, health):
         app.include_router(view.router)
     app.include_router(attachment.catch_all_router)
+    # On Windows these types come from the registry, where other programs often store wrong ones.
+    for extension, media_type in {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}.items():
+        mimetypes.add_type(media_type, extension)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

@@ -4,14 +4,14 @@ import re
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from imapclient import DELETED, IMAPClient
 
 from pipeline.errors import ProviderRefused
-from pipeline.model import Json, derive_id
+from pipeline.model import Json, derive_id, from_unix_time
 from pipeline.sources.imap.download import download
 from pipeline.sources.imap.folders import GMAIL_CAPABILITY, ImapFolder
 from pipeline.sources.imap.listing import PAGE_SIZE, received_at
@@ -92,7 +92,7 @@ class MessageFinder:
             criteria: list[object] = ["HEADER", "Message-ID", message.internet_id]
             candidates = self._session.run(partial(_matching, folder=folder, criteria=criteria))
         elif received is not None:
-            day = datetime.fromtimestamp(received, UTC).date()  # SEARCH compares days in the server's time zone
+            day = from_unix_time(received).date()  # SEARCH compares days in the server's time zone
             criteria = ["SINCE", day - timedelta(days=1), "BEFORE", day + timedelta(days=2)]
             nearby = self._session.run(partial(_matching, folder=folder, criteria=criteria))
             candidates = [each for each in nearby if each.position["received"] == received]

@@ -1,6 +1,7 @@
 import ctypes
 import errno
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -13,8 +14,16 @@ import pytest
 
 from pipeline.errors import Unavailable
 from pipeline.model import MB, Limits
+from pipeline.operating_system.processes import limited_process
 from pipeline.sandbox import Crashed, OutOfMemory, Raised, Sandbox, TimedOut
 from tests.support.paths import ROOT
+
+
+@pytest.fixture(params=sorted({sys.platform, "darwin"}))
+def system(request, monkeypatch):
+    """What the sandbox does on macOS needs only POSIX, so it runs on Linux too."""
+    monkeypatch.setattr(limited_process, "SYSTEM", request.param)
+    return request.param
 
 
 @pytest.fixture
@@ -60,6 +69,12 @@ def die_once(marker, number):
     return "done"
 
 
+def fill_memory_and_hang_in_c():
+    data = b"x" * (150 * MB)
+    ctypes.PyDLL(None).sleep(1000)
+    return len(data)
+
+
 def fill_the_disk():
     raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -81,7 +96,6 @@ def test_the_child_sees_no_secrets(sandbox, monkeypatch):
 @pytest.mark.parametrize(
     ("call", "failure", "words"),
     [
-        ((bytearray, 1024 * MB), OutOfMemory, "512 MB"),
         ((ctypes.string_at, 0), Crashed, "signal 11"),
         ((int, "x"), Raised, "ValueError"),
         ((fill_the_disk,), Unavailable, "No space left"),
@@ -93,10 +107,33 @@ def test_each_failure_has_its_type_and_the_next_call_works(sandbox, call, failur
     assert sandbox.call(abs, -1) == 1
 
 
-def test_a_child_that_hangs_is_killed_at_the_limit(tmp_path):
+def test_a_child_that_hangs_is_killed_at_the_limit(system, tmp_path):
     with Sandbox(Limits(seconds=0.5)) as sandbox, pytest.raises(TimedOut, match=r"0\.5 seconds"):
         sandbox.call(hang_in_c, tmp_path / "pid")
     assert not psutil.pid_exists(pid_in(tmp_path / "pid"))
+
+
+def test_a_child_that_needs_too_much_memory_is_ended(system):
+    with Sandbox(Limits(seconds=60, memory_bytes=140 * MB)) as sandbox:
+        with pytest.raises(OutOfMemory, match="140 MB"):
+            sandbox.call(fill_memory_and_hang_in_c)
+        assert sandbox.call(abs, -1) == 1
+
+
+def test_on_macos_the_parent_enforces_the_memory_limit(monkeypatch):
+    monkeypatch.setattr(limited_process, "SYSTEM", "darwin")
+    with Sandbox(Limits(seconds=60, memory_bytes=140 * MB)) as sandbox:
+        assert sandbox.call(resource.getrlimit, resource.RLIMIT_AS) == resource.getrlimit(resource.RLIMIT_AS)
+        with pytest.raises(OutOfMemory):
+            sandbox.call(fill_memory_and_hang_in_c)
+
+
+def test_a_crash_is_noticed_and_leaves_no_process(system, sandbox):
+    child = psutil.Process(sandbox.call(os.getpid))
+    family = [child, *child.children()]
+    with pytest.raises(Crashed):
+        sandbox.call(os.abort)
+    wait_until(lambda: all(has_ended(each.pid) for each in family))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -111,7 +148,7 @@ def test_threads_get_a_child_each_which_outlasts_them(sandbox, tmp_path):
     assert sandbox.call(os.getpid) in pids
 
 
-def test_an_idle_child_ends_and_is_replaced():
+def test_an_idle_child_ends_and_is_replaced(system):
     with Sandbox(Limits(), idle_seconds=0.2) as sandbox:
         first = sandbox.call(os.getpid)
         wait_until(lambda: has_ended(first))
@@ -128,12 +165,15 @@ def test_closing_interrupts_a_call_as_an_outage(sandbox, tmp_path):
     assert has_ended(pid)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, a stuck child lasts until its time limit")
-def test_a_child_stuck_in_c_dies_with_its_parent(tmp_path):
-    program = "from tests.pipeline.test_sandbox import *; Sandbox(Limits(seconds=60)).call(hang_in_c, sys.argv[1])"
+def test_a_child_stuck_in_c_dies_with_its_parent(system, tmp_path):
+    program = (
+        f"from tests.pipeline.test_sandbox import *; limited_process.SYSTEM = {system!r}; "
+        "Sandbox(Limits(seconds=600)).call(hang_in_c, sys.argv[1])"
+    )
     with subprocess.Popen([sys.executable, "-c", program, tmp_path / "pid"], cwd=ROOT) as parent:
         try:
             pid = pid_in(tmp_path / "pid")
+            family = [pid, *(each.pid for each in psutil.Process(pid).children())]
         finally:
             parent.kill()
-    wait_until(lambda: has_ended(pid))
+    wait_until(lambda: all(map(has_ended, family)))

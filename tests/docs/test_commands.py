@@ -24,6 +24,7 @@ NOT_RUN = {
     "postroom reindex --semantic": "needs a model; tests/pipeline/jobs/test_embedding.py runs it",
     "postroom password": "asks for a password; tests/pipeline/actions/test_passwords.py runs it",
     "postroom mail undo": "needs a connected account; tests/pipeline/actions/test_organizing.py runs it",
+    "postroom service": "needs a service manager; tests/postroom/test_service.py runs it with stand-ins",
     "postroom demo": "takes a while, and tests/postroom/test_demo.py runs it",
     "make demo": "installs packages, then runs `postroom demo`",
     "make test": "is this suite",

@@ -15,7 +15,7 @@ from tests.postroom.web.console.site import console
 ADDRESS = "ap@example.com"
 ADVISES_CONNECTING = re.compile("postroom (connect|init)")
 FOLDER = b"Quokkaproject"
-FILED_MAIL = b"X-Gmail-Labels: " + FOLDER + b"\r\n" + mail(("a.txt", b"secret"))
+FILED_MAIL = b"X-GM-THRID: 1\r\nX-Gmail-Labels: " + FOLDER + b"\r\n" + mail(("a.txt", b"secret"))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import os
 import signal
+from importlib.util import find_spec
 from pathlib import Path
 
 import certifi
@@ -41,6 +42,10 @@ os.environ.update(
 )
 
 wiring.Sandbox = ReusedSandbox
+
+# These tests import the libraries of the extra `semantic`, which some systems cannot install.
+if not find_spec("faiss") and not os.environ.get("CI"):
+    collect_ignore = ["pipeline/search/meaning", "pipeline/jobs/test_embedding.py"]
 
 SLOW_FIXTURES = {"browser", "embedding_model", "node", "opensearch", "pgvector", "postgresql", "redis_url", "seaweedfs"}
 

@@ -5,7 +5,7 @@ import re
 import sys
 import tomllib
 from functools import cache
-from importlib.metadata import distribution
+from importlib.metadata import PackageNotFoundError, distribution
 
 import pytest
 
@@ -15,6 +15,13 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 PRODUCT = ["pipeline", "mcp_server", "postroom"]
 DEVELOPMENT = ["tests", "benchmarks", "examples"]
+# Some systems do not install these distributions, and their packages have other names.
+IMPORT_NAMES = {
+    "faiss-cpu": {"faiss"},
+    "opencv-python-headless": {"cv2"},
+    "pystemmer": {"Stemmer"},
+    "pywin32": {"pywintypes", "win32api", "win32con", "win32file", "win32job", "win32pipe", "win32process"},
+}
 
 
 def distribution_names(requirements):
@@ -29,7 +36,10 @@ def package_of(module):
 
 @cache
 def packages_in(name):
-    files = distribution(name).read_text("RECORD").splitlines()
+    try:
+        files = distribution(name).read_text("RECORD").splitlines()
+    except PackageNotFoundError:
+        return IMPORT_NAMES.get(name, {name.replace("-", "_")})
     return {package_of(line.replace("/", ".")) for line in files}
 
 

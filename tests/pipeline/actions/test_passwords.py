@@ -6,7 +6,6 @@ import zipfile
 from contextlib import suppress
 
 import openpyxl
-import py7zr
 import pytest
 
 from pipeline.actions.access.passwords import try_on_stored_files
@@ -154,6 +153,7 @@ def test_an_xls_file_gives_the_same_text_locked_or_not(postroom, password):
 @pytest.mark.slow
 @pytest.mark.parametrize("hides_names", [False, True])
 def test_a_7z_opens_and_a_member_with_another_password_stays_locked(postroom, hides_names):
+    py7zr = pytest.importorskip("py7zr")
     inner = locked_pdf("another")
     add(postroom, "other.test", name="other", password="another")
     assert postroom.add(mail(("theirs.pdf", inner), sender="a@other.test"))[0].status == "ready"

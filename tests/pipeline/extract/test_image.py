@@ -131,6 +131,7 @@ def test_the_value_of_a_form_field_is_drawn(tmp_path):
 
 @pytest.mark.parametrize("media_type", [HEIC, AVIF])
 def test_a_phone_photo_is_detected_and_turned_upright(tmp_path, sandbox, media_type):
+    pytest.importorskip("pi_heif")
     file = FILES / "turned.heic"
     if media_type == AVIF:
         photo, exif = Image.new("RGB", (128, 64), WHITE), Image.Exif()
@@ -148,5 +149,6 @@ def test_a_phone_photo_is_detected_and_turned_upright(tmp_path, sandbox, media_t
 
 
 def test_a_heic_file_with_several_pictures_shows_the_main_one_and_says_so(sandbox):
+    pytest.importorskip("pi_heif")
     assert "several pictures" in read(FILES / "two_pictures.heic", HEIC, None, sandbox).reason
     assert render(FILES / "two_pictures.heic").size == (128, 64)

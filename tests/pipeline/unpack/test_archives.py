@@ -7,7 +7,6 @@ import tarfile
 import tracemalloc
 from functools import partial
 
-import py7zr
 import pytest
 
 from pipeline.extract.containers import archive_listing
@@ -154,6 +153,7 @@ def test_a_line_break_after_gzip_data_is_ignored(opened):
 @pytest.mark.parametrize("method", ["LZMA", "LZMA2", "BZIP2", "DEFLATE", "COPY", "PPMD", "ZSTD", "X86 LZMA"])
 def test_each_compression_method_of_7z_is_read(opened, method):
     files = [("a.txt", b"Invoice 7731\n" * 200_000), ("b.dat", random.Random(1).randbytes(300_000)), *FILES]
+    py7zr = pytest.importorskip("py7zr")
     filters = [{"id": getattr(py7zr, f"FILTER_{name}")} for name in method.split()]
     assert files_of(opened(seven_zipped(*files, filters=filters))) == files
 
@@ -214,6 +214,7 @@ def test_the_files_in_archives_are_attachments(postroom):
 
 
 def test_damage_in_one_block_of_a_7z_costs_no_other_block(opened):
+    py7zr = pytest.importorskip("py7zr")
     stored = [{"id": py7zr.FILTER_COPY}]
     archive = io.BytesIO(seven_zipped(("a.txt", b"First block"), filters=stored))
     with py7zr.SevenZipFile(archive, "a", filters=stored) as longer:

@@ -3,6 +3,8 @@
 import io
 import tarfile
 
+import pytest
+
 
 def tarred(*files, compression="", **options):
     """A file may be given as a TarInfo, for a folder or a link."""
@@ -18,8 +20,7 @@ def tarred(*files, compression="", **options):
 
 
 def seven_zipped(*files, **options):
-    import py7zr
-
+    py7zr = pytest.importorskip("py7zr")  # it has no wheels for Python 3.15
     if "password" not in options:
         options.setdefault("filters", [{"id": py7zr.FILTER_LZMA2, "preset": 0}])
     with py7zr.SevenZipFile(out := io.BytesIO(), "w", **options) as archive:

@@ -109,13 +109,15 @@ def first_search(program: Program, name: str) -> None:
         return
     say("Type words from a file, or a whole question. Enter alone shows the newest files.")
     query = ask("Search", str, "")
+    shown_notes: set[str] = set()
     while True:
-        _search(program, query)
+        _search(program, query, shown_notes)
         if not (query := ask("Search again, or press Enter to go on", str, "")):
             return
 
 
-def _search(program: Program, query: str) -> None:
+def _search(program: Program, query: str, shown_notes: set[str]) -> None:
+    """Shows each note once, because most of them are about the mailbox and come with every search."""
     try:
         results = program.library.search(OPERATOR, query, HITS_SHOWN, None)
     except InvalidArgument as error:
@@ -125,6 +127,7 @@ def _search(program: Program, query: str) -> None:
     for hit in results.hits:
         show_hit(hit)
     for note in results.notes:
-        say(note)
-    if results.hits:
-        say(f"Shown: {len(results.hits)} of {results.written_total}.")
+        if note not in shown_notes:
+            say(note, "dim")
+    shown_notes.update(results.notes)
+    say(f"Hits shown: {len(results.hits)} of {results.written_total}.\n" if results.hits else "No hits.\n")

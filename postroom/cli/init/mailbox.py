@@ -20,7 +20,7 @@ from postroom.wiring import Program
 
 _APP_PASSWORD = (
     "Most providers want an app password: a separate password for one program, which you can revoke at any time. "
-    "Postroom stores it encrypted. It only reads your mail, and leaves it unread."
+    "Postroom stores it encrypted, changes nothing in your mailbox, and marks no mail as read."
 )
 _UNKNOWN_PROVIDER_ADVICE = (
     "Look for app passwords in your account's security settings. If there are none, use your normal password."
@@ -68,7 +68,7 @@ def _log_in(address: str) -> Json:
     login = ImapLogin(address, (provider and provider.host) or "", TLS_PORT, address, password="")
     if provider is None:
         say(
-            "Postroom does not know this domain's IMAP server. Your provider's help pages name it. "
+            "\nPostroom does not know this domain's IMAP server. Your provider's help pages name it. "
             "For Google Workspace it is imap.gmail.com, and for Microsoft 365 it is outlook.office365.com."
         )
         login = _ask_server(login)
@@ -121,7 +121,8 @@ def _stop_if_oauth(provider: KnownProvider | None, address: str) -> None:
 
 
 def _explain_password(provider: KnownProvider | None) -> None:
-    say(f"\n{_APP_PASSWORD}\n")
+    heading("Your password")
+    say(f"{_APP_PASSWORD}\n")
     say(f"{provider.name}: {provider.advice}" if provider else _UNKNOWN_PROVIDER_ADVICE)
 
 

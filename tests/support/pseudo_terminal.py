@@ -18,8 +18,9 @@ class PseudoTerminal:
 
     def __init__(self, postroom, *args, program=None):
         kept = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "ORT_", "SSL_", "LANG"))}
-        # The PATH is empty, so that the command finds no MCP client or service manager of the developer's.
-        env = kept | postroom.env | {"HOME": str(postroom.folder), "PATH": "", "TERM": "xterm", "COLUMNS": "100"}
+        # With this HOME and PATH, the command finds no MCP client or service manager of the developer's.
+        folders = {"HOME": str(postroom.folder), "PATH": str(postroom.folder / "bin")}
+        env = kept | postroom.env | folders | {"TERM": "xterm", "COLUMNS": "100"}
         self._controller, descriptor = os.openpty()
         with os.fdopen(descriptor, "r+b", buffering=0) as tty:
             if program:

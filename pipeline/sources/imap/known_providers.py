@@ -76,8 +76,9 @@ KNOWN_PROVIDERS = (
         "outlook.com hotmail.com live.com msn.com outlook.de outlook.es outlook.fr outlook.it outlook.jp "
         "hotmail.ca hotmail.co.uk hotmail.de hotmail.es hotmail.fr hotmail.it "
         "live.ca live.co.uk live.com.au live.de live.fr live.it live.nl",
-        "Register an app in the Microsoft Entra admin center, as docs/microsoft.md describes, and note its client id. "
-        "For a work account, also give --tenant.",
+        "In the Microsoft Entra admin center, open App registrations, and register an app for your kind of account. "
+        "Add the platform Mobile and desktop applications, with the redirect URI http://localhost, and the delegated "
+        "Graph permission Mail.Read. Note the client id. A work account also needs --tenant, with the directory id.",
         oauth_command="postroom connect outlook {address} --client-id CLIENT_ID",
     ),
 )

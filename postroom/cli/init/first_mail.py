@@ -105,7 +105,7 @@ def first_search(program: Program, name: str) -> None:
             say("No file has arrived yet, so there is nothing to search.")
         else:
             say(f"{name} has no attachments since {mailbox.since:%Y-%m-%d}, so there is nothing to search yet.")
-            say(f"To go further back, run:\n  postroom mailbox set {name} --since 1y")
+            say(f"To go further back, run:\n  postroom mailbox set {name} --since DATE")
         return
     say("Type words from a file, or a whole question. Enter alone shows the newest files.")
     query = ask("Search", str, "")

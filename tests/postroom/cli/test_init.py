@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 from datetime import timedelta
 
 import pytest
@@ -131,6 +132,30 @@ def test_ctrl_c_during_the_fetch_loses_no_mail(init, postroom, dovecot):
     assert terminal.wait() == 130
     postroom.serve()
     until(lambda: len(postroom.attachments("status:ready")) == 30, seconds=150)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is for systemd")
+def test_a_client_or_service_that_fails_does_not_end_the_setup(init, postroom, dovecot):
+    dovecot.connect(postroom)
+    for name, text in {".cursor/mcp.json": "{broken", "bin/systemctl": '#!/bin/sh\n[ "$2" != enable ]\n'}.items():
+        (path := postroom.folder / name).parent.mkdir()
+        path.write_text(text)
+        path.chmod(0o755)
+    terminal = init()
+    terminal.answer(f"Mail address [{ADDRESS}]: ")
+    wait_for_mail(terminal)
+
+    terminal.expect("Found on this computer: cursor.")
+    terminal.answer("Client, or Enter to go on: ", "cursor")
+    terminal.expect("postroom setup cursor")
+    terminal.answer("Client, or Enter to go on: ")
+    terminal.answer("Start Postroom at login? [y/N]: ", "y")
+    terminal.expect("To try again, run: postroom service install")
+    terminal.expect("New mail arrives only while `postroom serve` runs")
+
+    assert terminal.wait() == 0
+    assert (postroom.folder / ".cursor" / "mcp.json").read_text() == "{broken"
 
 
 def test_a_wrong_server_can_be_corrected_and_end_of_input_connects_nothing(init, postroom, dovecot):

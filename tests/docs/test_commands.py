@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import tomllib
 
 import pytest
 import typer
@@ -34,8 +35,8 @@ NOT_RUN = {
     "make lock": "needs a package index",
     "make bench": "takes an hour; tests/system/test_benchmarks.py runs each part small",
     "python -m benchmarks": "takes minutes; tests/system/test_benchmarks.py runs each one small",
-    "python3 -m venv": "is part of installing",
-    "~/.venvs/postroom/bin/pip install": "needs a package index",
+    "uv tool": "needs a package index, and changes the user's programs",
+    "pipx install": "needs a package index, and changes the user's programs",
     "npm install": "needs a package index; .ci/run does it",
     "cp .env.example .env": "is for Compose; tests/system/deploy/test_compose.py fills it in",
     "docker compose": "needs containers; tests/system/deploy/test_compose.py runs the services as processes",
@@ -43,7 +44,7 @@ NOT_RUN = {
     "terraform": "needs a cloud account; tests/system/deploy/test_terraform.py validates it",
     "aws s3 sync": "needs an AWS account",
 }
-NOT_OURS = ("python3 -m venv", "docker compose up", "terraform init", "aws s3 sync")  # They are not parsed.
+NOT_OURS = ("uv tool uninstall", "docker compose up", "terraform init", "aws s3 sync")  # They are not parsed.
 LANGUAGES = {"sh", "console", "text", "json", "yaml", "http", "powershell"}  # PowerShell needs an Exchange tenant
 FOUND_NOTHING = re.compile(r"Nothing matches|No (attachment|entry|event|place|file)s? (?!would)|There are no ")
 
@@ -147,8 +148,10 @@ def test_a_line_that_is_not_run_names_what_exists(line):
             assert any(given <= each for each in declared)
         case ["cd", path] | ["cp", path, _] | ["npm", "install", "--prefix", path, *_] | [path]:
             assert (ROOT / path).exists()
-        case [_, "install", wanted]:
-            assert re.search(rf"^{wanted.strip('.[]')} = ", (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
+        case ["uv", "tool", "install", *_, wanted] | ["pipx", "install", wanted]:
+            project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+            assert re.search(r"\[(\w+)\]", wanted)[1] in project["optional-dependencies"]
+            assert " @ git+" in wanted or f"postroom-{project['version']}-py3-none-any.whl" in wanted
         case _:
             pytest.fail("Check this line here, or add it to NOT_OURS.")
 

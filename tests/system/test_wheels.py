@@ -39,7 +39,11 @@ def resolve(system, python, *arguments):
     command = [sys.executable, "-m", "uv", "pip", "compile", "--no-config", "--no-header", "--no-annotate"]
     command += ["--python-platform", platform, "--python-version", python, "pyproject.toml", *arguments]
     env = INDEX_ENV | {"MACOSX_DEPLOYMENT_TARGET": macos}
-    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
+    # Asking the index about 200 packages again for each case would take minutes, so uv's cache is tried first.
+    for options in (["--offline"], []):
+        done = subprocess.run([*command, *options], cwd=ROOT, env=env, capture_output=True, text=True, check=False)
+        if done.returncode == 0:
+            break
     assert done.returncode == 0, done.stderr
     return set(done.stdout.splitlines())
 

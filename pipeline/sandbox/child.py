@@ -1,6 +1,5 @@
 """The sandbox's child process. It runs calls until its idle timeout expires or its parent exits."""
 
-import contextlib
 import errno
 import os
 import pickle
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 ALARM_GRACE_SECONDS = 5
+CRASH_STATUS = 70  # on Windows, Python's usual status of 1 is also that of a process that was killed
 
 
 def serve(limits: str, seconds: float, idle_seconds: float) -> None:
@@ -44,5 +44,8 @@ def classify_error(error: Exception) -> tuple[str, str]:
 
 if __name__ == "__main__":
     process_limits, time_limit, idle_limit, *sys.path = sys.argv[1:]
-    with contextlib.suppress(EOFError):
+    try:
         serve(process_limits, float(time_limit), float(idle_limit))
+    except BaseException:  # noqa: BLE001 - a panic in a Rust library is not an Exception
+        # A normal exit closes the channel first. The parent would then kill this process, and suspect a lack of memory.
+        os._exit(CRASH_STATUS)

@@ -97,6 +97,7 @@ def test_the_child_sees_no_secrets(sandbox, monkeypatch):
     ("call", "failure", "words"),
     [
         ((ctypes.string_at, 0), Crashed, "signal 11"),
+        ((sys.exit, 0), Crashed, "exit status"),
         ((int, "x"), Raised, "ValueError"),
         ((fill_the_disk,), Unavailable, "No space left"),
     ],
@@ -136,7 +137,7 @@ def test_a_crash_is_noticed_and_leaves_no_process(system, sandbox):
     wait_until(lambda: all(has_ended(each.pid) for each in family))
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_a_child_ended_from_outside_is_not_blamed_on_the_file(sandbox, tmp_path, number):
     assert sandbox.call(die_once, tmp_path / "died", number) == "done"
 

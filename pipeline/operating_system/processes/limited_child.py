@@ -7,11 +7,8 @@ if sys.platform == "win32":
     import faulthandler
     from multiprocessing.connection import PipeConnection as Channel
 
-    UNCAUGHT_EXCEPTION_STATUS = 70  # Python's own status, 1, is also that of a process that was killed
-
     def _restrict(system: str, channel: int, memory_bytes: int) -> None:
-        """The parent has put this process into a job object, which does the rest."""
-        sys.excepthook = lambda *_: os._exit(UNCAUGHT_EXCEPTION_STATUS)
+        """The parent has put this process into a job object, which does everything."""
 
     def set_alarm(seconds: float) -> None:
         faulthandler.dump_traceback_later(seconds, exit=True, file=2)  # its thread does not need the GIL
@@ -31,7 +28,7 @@ else:
 
     def _restrict(system: str, channel: int, memory_bytes: int) -> None:
         os.set_inheritable(channel, False)  # the parent learns of a crash only when every copy is closed
-        fatal = {signal.SIGIO, signal.SIGALRM}
+        fatal = {signal.SIGIO, signal.SIGALRM, signal.SIGINT}
         for number in fatal:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, fatal)

@@ -83,7 +83,7 @@ class Narrator:
         self._heading("Try your own mail")
         self._command(command, "import PATH", ".eml files, folders or documents")
         self._command(command, "search WORDS", "find a file and its page")
-        self._command(command, "connect --help", "add a Gmail or Outlook mailbox")
+        self._command(command, "init", "connect your mailbox, step by step")
 
     def serving(self, access: DemoAccess) -> None:
         self._heading("Open the console")

@@ -55,7 +55,7 @@ def test_the_demo_answers_the_question_and_says_what_to_type_next(start):
     assert "Warning iban_changed: " in shown
     assert "   bin/postroom demo --serve" in shown
     assert "   bin/postroom import PATH" in shown
-    assert "   bin/postroom connect" in shown
+    assert "   bin/postroom init" in shown
     assert max(map(len, shown.splitlines())) < 80
 
 

@@ -16,5 +16,5 @@ def missing_library(media_type: str | None) -> str | None:
         return None
     return (
         f"{files} need the library {module}, which is not installed. Download the file to open it, "
-        "or install Postroom on Python 3.11 to 3.14 and run `postroom reprocess`."
+        "or install Postroom on Python 3.11 to 3.14 and run `postroom reprocess --all status:unsupported`."
     )

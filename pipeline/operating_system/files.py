@@ -1,5 +1,6 @@
 """Flushes, locks, replaces and deletes files in the same way on Linux, macOS and Windows."""
 
+import errno
 import os
 import shutil
 import sys
@@ -49,7 +50,7 @@ def open_descriptor(path: Path | str, flags: int = os.O_RDONLY, dir_fd: int | No
 
 
 def flush(path: Path) -> None:
-    """Writes a file's bytes, or a folder's entries, to the disk."""
+    """Writes a file's bytes, or a folder's entries, to the disk. On macOS, `flush_drive` has to follow."""
     if sys.platform != "win32":
         with open_descriptor(path) as descriptor:
             os.fsync(descriptor)
@@ -58,6 +59,20 @@ def flush(path: Path) -> None:
     else:
         with retry_while_in_use(path.open, "r+b") as file:  # Windows flushes only a file that is open for writing
             os.fsync(file.fileno())
+
+
+def flush_drive(path: Path) -> None:
+    """Makes all that was flushed to the drive of `path` survive a power cut. It is slow, so call it once per batch.
+
+    Only macOS needs this: its fsync leaves data in the drive's cache, which may write it late and in any order.
+    """
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        with open_descriptor(path) as descriptor:
+            try:
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            except OSError as error:
+                if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):  # as on a network drive
+                    raise
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from pipeline.errors import Forbidden, Unavailable
+from pipeline.operating_system.files import flush_drive, retry_while_in_use
 from pipeline.operating_system.ownership import copy_ownership
 
 
@@ -25,14 +26,19 @@ def replace_file(path: Path, old: bytes | None, new: bytes) -> Path | None:
     target.parent.mkdir(parents=True, exist_ok=True)
     staged = target.with_name(f".postroom-{secrets.token_hex(8)}.part")
     backup = None
+
+    def replace_if_unchanged() -> None:
+        if read_if_present(target) != old:
+            raise Unavailable(f"Another program has just changed {path}. Close the client and try again.")
+        staged.replace(target)
+
     try:
         _create_private_file(staged, new)
         if old is not None:
             copy_ownership(target, staged)
             backup = _back_up(path, old)
-        if read_if_present(target) != old:
-            raise Unavailable(f"Another program has just changed {path}. Close the client and try again.")
-        staged.replace(target)
+        flush_drive(staged)
+        retry_while_in_use(replace_if_unchanged)
     finally:
         staged.unlink(missing_ok=True)
     return backup

@@ -3,7 +3,7 @@
 import filecmp
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -29,12 +29,10 @@ class FolderBucket:
                 for content, temporary in zip(objects.values(), staged.values(), strict=True):
                     _stage(content, temporary)
                 # All writes come before the first fsync, so that one journal commit covers them.
-                for temporary in staged.values() if durable else ():
-                    flush(temporary)
+                self._flush_batch(staged.values() if durable else ())
                 for target, temporary in staged.items():
                     retry_while_in_use(_replace, temporary, target)
-            for folder in changed | {target.parent for target in targets if durable}:
-                flush(folder)
+            self._flush_batch(changed | {target.parent for target in targets if durable})
 
     def has(self, object_key: str) -> bool:
         with self._map_errors():
@@ -55,8 +53,7 @@ class FolderBucket:
             present = [self._root / object_key for object_key in object_keys if self.has(object_key)]
             for path in present:
                 retry_while_in_use(path.unlink, missing_ok=True)
-            for folder in {path.parent for path in present}:
-                flush(folder)
+            self._flush_batch({path.parent for path in present})
 
     def open(self, object_key: str) -> IO[bytes]:
         with self._map_errors():
@@ -71,6 +68,12 @@ class FolderBucket:
                 self._staging.stat()  # fails if the whole store is missing, as on an unmounted disk
             raise missing_object_error(object_key)
         return self._root / object_key
+
+    def _flush_batch(self, paths: Collection[Path]) -> None:
+        for path in paths:
+            flush(path)
+        if paths:
+            files.flush_drive(self._root)
 
     @contextmanager
     def _own_staging(self) -> Iterator[Path]:

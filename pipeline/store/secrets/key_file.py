@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from pipeline.errors import InvalidArgument
-from pipeline.operating_system.files import flush, retry_while_in_use
+from pipeline.operating_system.files import flush, flush_drive, retry_while_in_use
 
 
 class KeyFile:
@@ -54,3 +54,4 @@ def _write(path: Path, key: str) -> None:
     flush(Path(temporary))
     retry_while_in_use(os.replace, temporary, path)
     flush(path.parent)
+    flush_drive(path.parent)

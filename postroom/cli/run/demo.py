@@ -1,6 +1,5 @@
 """`postroom demo`."""
 
-import shlex
 import shutil
 import signal
 import sys
@@ -68,8 +67,12 @@ def _exit_on_signal(status: Callable[[int], int]) -> None:
 
 def _postroom_command() -> str:
     """Returns the shell command that runs this installation of Postroom, which may not be on the PATH."""
+    from pipeline.operating_system.shell_quoting import join_command
+
     script = Path(sys.argv[0])
     if script.name == "__main__.py":
-        return shlex.join([sys.orig_argv[0], "-m", "postroom"])
+        return join_command([sys.executable, "-m", "postroom"])
     on_path = shutil.which(script.name)
-    return script.name if on_path and script.samefile(on_path) else shlex.quote(sys.argv[0])
+    # Only the folders are compared, because on Windows the script's name has lost its ".exe".
+    is_on_path = on_path and Path(on_path).resolve().parent == script.resolve().parent
+    return script.name if is_on_path else join_command([sys.argv[0]])

@@ -8,12 +8,13 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from pipeline.library.document.rendering import MAX_CONCURRENT_RENDERS
-from postroom.web.console import attachment, health, login, page_images, search
+from postroom.web.console import health, login, search
+from postroom.web.console.document import attachment, compare, page_images
 
 
 def add_console(app: FastAPI) -> None:
     app.state.render_slots = Semaphore(MAX_CONCURRENT_RENDERS)
-    for view in (login, search, attachment, page_images, health):
+    for view in (login, search, attachment, compare, page_images, health):
         app.include_router(view.router)
     app.include_router(attachment.catch_all_router)
     # On Windows these types come from the registry, where other programs often store wrong ones.

@@ -1,11 +1,14 @@
 import pytest
+from playwright.sync_api import sync_playwright
 
 from pipeline.store.catalog.tables.job_table import Kind
 from postroom.demo.documents import mail, pdf
+from tests.postroom.web.console.browsing import OFFLINE, browsing
 from tests.postroom.web.console.samples import LEASE, MARKUP, PAGE, PICTURE, REVISED
 from tests.postroom.web.console.site import console, days_ago
 from tests.support.driver import Postroom
 from tests.support.samples.bad_pdfs import locked_pdf
+from tests.support.services.fixtures import require
 from tests.support.services.webhook_receiver import receiving
 
 
@@ -37,3 +40,23 @@ def operator(site):
 def empty(postroom):
     with console(postroom) as site:
         yield site
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The scope is the module, because this thread can run no other event loop while Playwright runs."""
+    chromium = require("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture
+def errors():
+    """The errors that the browser logged. A test removes those that it expects."""
+    return []
+
+
+@pytest.fixture
+def page(browser, site, errors):
+    with browsing(browser, site.url, errors) as page:
+        yield page

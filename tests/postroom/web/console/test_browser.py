@@ -1,63 +1,13 @@
-"""The console in headless Chromium. `.ci/run` installs it, and axe-core."""
+"""The console in headless Chromium."""
 
-import os
 import re
-from pathlib import Path
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.postroom.web.console.browsing import axe_violations, downloaded, is_loaded, needs_axe
 from tests.postroom.web.console.samples import LEASE, MARKUP, PAGE, PICTURE
-from tests.support.services.fixtures import require
-
-AXE = Path(__file__).with_name("axe") / "node_modules" / "axe-core" / "axe.min.js"
-OFFLINE = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--disable-component-update",
-]
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """The scope is the module, because this thread can run no other event loop while Playwright runs."""
-    chromium = require("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def errors():
-    """The errors that the browser logged. A test removes those that it expects."""
-    return []
-
-
-@pytest.fixture
-def page(browser, site, errors):
-    with browser.new_context(base_url=site.url, viewport=DESKTOP) as context:
-        hosts = set()
-        context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-        context.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
-        context.on("weberror", lambda raised: errors.append(str(raised.error)))
-        context.on("dialog", lambda dialog: (errors.append("A script ran."), dialog.dismiss()))
-        yield context.new_page()
-    assert (errors, hosts) == ([], {"127.0.0.1"})
-
-
-def is_loaded(picture):
-    expect(picture).to_have_js_property("complete", True)
-    return picture.evaluate("image => image.naturalWidth") > 0
-
-
-def downloaded(page):
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download").click()
-    return download.value.suggested_filename, download.value.path().read_bytes()
 
 
 def test_from_signing_in_to_signing_out(page, site):
@@ -166,8 +116,8 @@ def test_an_attached_page_runs_no_script(page, site, operator, name, content):
     assert operator.get(f"{site.path(name)}/pages/1/image").status_code == 422
 
 
-@pytest.mark.skipif(not AXE.exists() and not os.environ.get("CI"), reason="needs axe-core from npm: see .ci/run")
-def test_axe_finds_nothing_serious_in_any_view(page, site, empty, errors):
+@needs_axe
+def test_axe_finds_nothing_in_any_view(page, site, empty, errors):
     old, new = site.files["lease.pdf"].id, site.files["lease v2.pdf"].id
     views = {
         "/login": "Sign in",
@@ -182,16 +132,8 @@ def test_axe_finds_nothing_serious_in_any_view(page, site, empty, errors):
     }
     found = []
     for url, words in views.items():
-        page.set_viewport_size(DESKTOP)
         page.goto(url)
         expect(page.locator("main")).to_contain_text(words)
-        page.evaluate("document.querySelectorAll('details').forEach(panel => panel.open = true)")
-        page.evaluate(AXE.read_text())
-        for theme, size in (("light", DESKTOP), ("dark", PHONE)):
-            page.emulate_media(color_scheme=theme)
-            page.set_viewport_size(size)
-            violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then(r => r.violations)")
-            serious = [each for each in violations if each["impact"] in ("serious", "critical")]
-            found += [(words, theme, each["id"], node["html"]) for each in serious for node in each["nodes"]]
+        found += axe_violations(page)
     assert found == []
     assert "404" in errors.pop()

@@ -1,4 +1,4 @@
-"""The console pages that show one attachment or compare two."""
+"""The console page that shows one attachment."""
 
 from contextlib import suppress
 from urllib.parse import quote
@@ -17,7 +17,6 @@ router = console_router()
 catch_all_router = console_router()  # must be included after the other routers
 
 PAGES_PER_RESPONSE = 3
-CHANGES_PER_RESPONSE = 200
 
 
 @router.get("/attachments/{id}")
@@ -57,15 +56,6 @@ def pages(request: Request, viewer: Viewer, library: LibraryDependency, id: str,
 @router.get("/attachments/{id}/download")
 def download(viewer: Viewer, library: LibraryDependency, id: str) -> Response:
     return redirect(library.link(viewer, id).url)
-
-
-@router.get("/compare")
-def compare(
-    request: Request, viewer: Viewer, library: LibraryDependency, old: str, new: str, start: int = 0
-) -> Response:
-    comparison = library.compare(viewer, old, new)
-    start = max(start, 0)
-    return render(request, "compare.html", comparison=comparison, start=start, end=start + CHANGES_PER_RESPONSE)
 
 
 @catch_all_router.get("/attachments/{rest:path}")

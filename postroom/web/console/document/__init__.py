@@ -1,0 +1,1 @@
+"""The console pages that show one attachment or compare two."""

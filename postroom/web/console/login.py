@@ -10,6 +10,7 @@ from pipeline.actions.access.console_sessions import COOKIE_LIFETIME
 from pipeline.errors import Forbidden
 from postroom.web.auth.bearer import SESSION_COOKIE
 from postroom.web.console.pages import console_router, redirect, render
+from postroom.web.console.writes import reject_cross_site_request
 from postroom.wiring import Program
 
 router = console_router()
@@ -26,14 +27,14 @@ def show(request: Request, code: str = "", next: str = "/") -> Response:
     try:
         return _redirect_with_cookie(request, program.sign_ins.with_code(code), next)
     except Forbidden as error:
-        if program.sign_ins.caller(request.cookies.get(SESSION_COOKIE, "")):
+        if program.sign_ins.session(request.cookies.get(SESSION_COOKIE, "")):
             return redirect("/")  # the link was clicked twice
         return render(request, "login.html", 403, next=next, problem=error)
 
 
 @router.post("/login")
 def sign_in(request: Request, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
-    _reject_cross_site_request(request)
+    reject_cross_site_request(request)
     try:
         return _redirect_with_cookie(request, request.app.state.program.sign_ins.with_token(token.strip()), next)
     except Forbidden as error:
@@ -42,21 +43,12 @@ def sign_in(request: Request, token: Annotated[str, Form()] = "", next: Annotate
 
 @router.post("/logout")
 def sign_out(request: Request) -> Response:
-    _reject_cross_site_request(request)
+    reject_cross_site_request(request)
     request.app.state.program.sign_ins.sign_out(request.cookies.get(SESSION_COOKIE, ""))
     response = redirect("/login")
     response.delete_cookie(SESSION_COOKIE)
     response.headers["Clear-Site-Data"] = '"cache"'  # removes cached page images
     return response
-
-
-def _reject_cross_site_request(request: Request) -> None:
-    site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
-    hosts = (request.headers.get("Host"), urlsplit(request.app.state.program.settings.public_url or "").netloc)
-    # Over plain HTTP, browsers send Origin but not Sec-Fetch-Site.
-    same_origin = site in ("same-origin", "none") if site else origin is None or origin.split("://")[-1] in hosts
-    if not same_origin:
-        raise Forbidden("Another site sent this form. Use the console's own.")
 
 
 def _redirect_with_cookie(request: Request, cookie: str, next: str) -> Response:

@@ -1,21 +1,26 @@
 """What all console pages share: authentication, templates, security headers and the error page."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 import jinja2
+import jwt
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
+from pipeline.actions.access.console_sessions import Session
 from pipeline.errors import InvalidArgument, PostroomError
 from pipeline.library import Library
-from pipeline.model import Caller
+from pipeline.model import Caller, Scope
 from postroom.web.auth.bearer import authenticate
 from postroom.web.console import template_filters
 from postroom.web.error_responses import HTTP_STATUS, Unauthenticated
+from postroom.wiring import Program
 
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -27,6 +32,9 @@ SECURITY_HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+_NOTICE_COOKIE = "postroom_notice"
+_MAX_NOTICE_BYTES = 2000  # browsers drop a cookie of more than 4,096 bytes
 
 # Unicode bidirectional controls are removed. A sender could use them to reverse text, even outside a <bdi> element.
 _DIRECTION_CONTROLS = dict.fromkeys([*range(0x202A, 0x202F), *range(0x2066, 0x206A)])
@@ -43,13 +51,62 @@ _templates.filters.update(template_filters.FILTERS)
 _templates.globals.update(template_filters.GLOBALS)
 
 
+@dataclass(frozen=True)
+class Permissions:
+    """Which forms a page offers. This decides only what is shown; `writes.py` and the guard decide what is done."""
+
+    upload: bool = False
+    organize: bool = False
+    admin: bool = False  # has the admin scope, perhaps for only some mailboxes
+    configure: bool = False  # is the operator or an admin with all mailboxes
+    why_not: str | None = None  # why a viewer whose scopes allow writes cannot write now
+
+
+def _permissions(program: Program, session: Session | None) -> Permissions:
+    if session is None or session.caller.scopes <= {Scope.READ}:
+        return Permissions()
+    if program.settings.read_only:
+        return Permissions(why_not="POSTROOM_READ_ONLY is on, so nothing can be changed here.")
+    if not session.may_write:
+        return Permissions(why_not="This sign-in can only read. To make changes, sign out and sign in again.")
+    has = session.caller.has_scope
+    return Permissions(has(Scope.UPLOAD), has(Scope.ORGANIZE), has(Scope.ADMIN), session.caller.is_global_admin)
+
+
 def render(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-    viewer = getattr(request.state, "viewer", None)
-    return HTMLResponse(_templates.get_template(template).render(values, viewer=viewer), status)
+    session: Session | None = getattr(request.state, "session", None)
+    notice = _pending_notice(request, session)
+    page = _templates.get_template(template).render(
+        values,
+        viewer=getattr(request.state, "viewer", None),
+        may=_permissions(request.app.state.program, session),
+        csrf_token=session.csrf_token if session else "",
+        notice_after_redirect=notice,
+    )
+    response = HTMLResponse(page, status)
+    if notice:
+        response.delete_cookie(_NOTICE_COOKIE)
+    return response
 
 
 def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
+
+
+def redirect_with_notice(request: Request, url: str, notice: str) -> RedirectResponse:
+    """The next page shows the notice once. It is signed for this session, so no one else can put words on a page."""
+    signed = jwt.PyJWS().encode(notice.encode()[:_MAX_NOTICE_BYTES], request.state.session.cookie, "HS256")
+    response = redirect(url)
+    response.set_cookie(_NOTICE_COOKIE, signed, max_age=60, httponly=True, samesite="lax")
+    return response
+
+
+def _pending_notice(request: Request, session: Session | None) -> str | None:
+    if session and (signed := request.cookies.get(_NOTICE_COOKIE)):
+        with suppress(jwt.PyJWTError):
+            notice: bytes = jwt.PyJWS().decode(signed, session.cookie, ["HS256"])
+            return notice.decode(errors="ignore")
+    return None
 
 
 def _viewer(request: Request) -> Caller:
@@ -62,6 +119,12 @@ async def _library(request: Request) -> Library:
     return library
 
 
+async def _program(request: Request) -> Program:
+    program: Program = request.app.state.program
+    return program
+
+
+ProgramDependency = Annotated[Program, Depends(_program)]
 Viewer = Annotated[Caller, Depends(_viewer)]
 LibraryDependency = Annotated[Library, Depends(_library)]
 
@@ -91,5 +154,7 @@ def console_router() -> APIRouter:
 def _error_page(request: Request, error: PostroomError) -> Response:
     if isinstance(error, Unauthenticated) and "Authorization" not in request.headers:
         target = f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
-        return redirect("/login" if target == "/" else f"/login?{urlencode({'next': target})}")
+        return redirect(
+            "/login" if target == "/" or request.method == "POST" else f"/login?{urlencode({'next': target})}"
+        )
     return render(request, "refusal.html", HTTP_STATUS[error.code], error=error)

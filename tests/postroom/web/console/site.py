@@ -58,6 +58,20 @@ def console(postroom):
         yield Site(postroom, str(api.base_url).removesuffix("/api/v1/"))
 
 
+def csrf_token(client):
+    """Returns the CSRF token of the client's session, which the sign-out form of every page holds."""
+    [token] = document(client.get("/health")).xpath("//form[@action='/logout']/input[@name='csrf']/@value")
+    return token
+
+
+def post(client, path, data=None, *, files=None, **options):
+    """Posts a form as the console's own pages do."""
+    csrf = {"csrf": csrf_token(client)}
+    if files:
+        return client.post(httpx.URL(path).copy_merge_params(csrf), data=data, files=files, **options)
+    return client.post(path, data=csrf | (data or {}), **options)
+
+
 def days_ago(days):
     return now() - timedelta(days=days)
 

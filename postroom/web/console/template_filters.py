@@ -13,6 +13,7 @@ from pipeline.library.document.rendering import can_render
 from pipeline.model import Attachment, now, timestamp
 from pipeline.search.query.ranking_terms import RankingTerm
 from pipeline.search.snippets.highlights import highlighted
+from postroom.web.console.document.marks import mark_url
 
 STATUS_LABELS = {
     "pending": "Being read",
@@ -91,4 +92,9 @@ FILTERS: dict[str, Callable[..., object]] = {
     "label": STATUS_LABELS.__getitem__,
     "shell": shlex.quote,
 }
-GLOBALS: dict[str, Callable[..., object]] = {"url": url, "page_url": page_url, "can_be_drawn": can_render}
+GLOBALS: dict[str, Callable[..., object]] = {
+    "url": url,
+    "page_url": page_url,
+    "mark_url": mark_url,
+    "can_be_drawn": can_render,
+}

@@ -222,7 +222,7 @@ class Program:
 
     @cached_property
     def tokens(self) -> Tokens:
-        return Tokens(self.catalog)
+        return Tokens(self.catalog, self.guard)
 
     @cached_property
     def sign_ins(self) -> ConsoleSessions:
@@ -238,7 +238,7 @@ class Program:
     def passwords(self) -> "Passwords":
         from pipeline.actions.access.passwords import Passwords
 
-        return Passwords(self.catalog, self.vault)
+        return Passwords(self.catalog, self.vault, self.guard, self.wake_workers)
 
     @cached_property
     def ibans(self) -> "AcceptedIbans":

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from pipeline.actions.access.administration import administering
+from pipeline.actions.guard import Guard
 from pipeline.errors import InvalidArgument, NotFound
-from pipeline.model import OPERATOR, Caller, Scope, now
+from pipeline.model import Caller, Scope, now
 from pipeline.store.catalog.database import Catalog, advisory_lock
 from pipeline.store.catalog.schema import token
-from pipeline.store.catalog.tables.audit import record_audit
 from pipeline.store.catalog.tables.mailboxes import parse_mailbox_name
 from pipeline.store.secrets.vault import hash_secret
 
@@ -32,12 +33,20 @@ class TokenRecord:
 
 
 class Tokens:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, guard: Guard) -> None:
         self._catalog = catalog
+        self._guard = guard
 
     def create(
-        self, name: str, mailboxes: frozenset[str] | None, scopes: frozenset[Scope], expires_at: datetime | None = None
+        self,
+        name: str,
+        mailboxes: frozenset[str] | None,
+        scopes: frozenset[Scope],
+        expires_at: datetime | None = None,
+        *,
+        caller: Caller | None = None,
     ) -> str:
+        """`caller` is None for the command line."""
         if not (name.strip() and name.isprintable()):
             raise InvalidArgument("Give the token a name that says who uses it, such as billing-agent.")
         if expires_at and expires_at <= now():
@@ -47,13 +56,13 @@ class Tokens:
             "mailboxes": None if mailboxes is None else sorted(map(parse_mailbox_name, mailboxes)),
             "scopes": sorted(scopes),
         }
-        with self._catalog.write() as db:
+        with administering(self._guard, caller, "token.create", name) as record, self._catalog.write() as db:
             advisory_lock(db, "tokens")
             if db.scalar(sa.select(token.c.name).where(token.c.name == name)):
                 raise InvalidArgument(f"A token named {name!r} exists or was revoked. Choose another name.")
             times = {"created_at": now(), "expires_at": expires_at}
             db.execute(token.insert(), {"name": name, "digest": hash_secret(secret), **times, **grant})
-            record_audit(db, OPERATOR, "token.create", name, **grant, expires_at=expires_at and expires_at.isoformat())
+            record(db, grant | {"expires_at": expires_at and expires_at.isoformat()})
         return secret
 
     def records(self) -> list[TokenRecord]:
@@ -65,14 +74,14 @@ class Tokens:
                 for row in db.execute(sa.select(token).order_by(token.c.created_at))
             ]
 
-    def revoke(self, name: str) -> None:
+    def revoke(self, name: str, *, caller: Caller | None = None) -> None:
         """The row is kept, so that a name in the audit trail always means the same token."""
         named = token.c.name == name
-        with self._catalog.write() as db:
+        with administering(self._guard, caller, "token.revoke", name) as record, self._catalog.write() as db:
             if not (name.isprintable() and db.scalar(sa.select(token.c.name).where(named))):
                 raise NotFound("No token has that name. `postroom token list` shows the names.")
             if db.execute(token.update().where(named, token.c.revoked_at.is_(None)), {"revoked_at": now()}).rowcount:
-                record_audit(db, OPERATOR, "token.revoke", name)
+                record(db, {})
 
     def caller(self, secret: str) -> Caller | None:
         """The result is never cached, so a revocation applies on every replica from the next request on."""

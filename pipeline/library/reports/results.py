@@ -7,7 +7,7 @@ from typing import Literal
 
 from pipeline.model import Json
 
-GroupField = Literal["sender", "domain", "mailbox", "type", "month", "tag", "supplier"]
+GroupField = Literal["sender", "domain", "mailbox", "type", "month", "dated", "tag", "supplier"]
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Group:
 
     @property
     def written_sums(self) -> str:
-        return ", ".join(f"{amount} {currency}" for currency, amount in self._amounts().items())
+        return ", ".join(f"{amount} {currency}" for currency, amount in self.amounts().items())
 
     @property
     def remarks(self) -> str:
@@ -54,12 +54,12 @@ class Group:
 
     def record(self) -> Json:
         details = {name: getattr(self, name) for name in _DETAILS if getattr(self, name)}
-        return {"key": self.key, "count": self.count, "sums": self._amounts()} | details
+        return {"key": self.key, "count": self.count, "sums": self.amounts()} | details
 
     def _describe(self, *names: str) -> str:
         return ", ".join(_counted(name, count) for name in names if (count := getattr(self, name)))
 
-    def _amounts(self) -> dict[str, str]:
+    def amounts(self) -> dict[str, str]:
         """Each sum has two decimals, or more if it needs them."""
         return {
             currency: f"{amount:.2f}" if amount == round(amount, 2) else f"{amount.normalize():f}"

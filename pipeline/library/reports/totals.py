@@ -27,6 +27,9 @@ from pipeline.store.catalog.tables.records import visible_to
 
 _DAY = 86_400_000_000  # in microseconds
 _ORDINAL_DAY = (sa.type_coerce(attachment.c.received_at, sa.BigInteger) + EPOCH.toordinal() * _DAY) // _DAY
+SIGNED_TOTAL = sa.case(
+    (invoice.c.kind == "credit_note", -invoice.c.total_thousandths), else_=invoice.c.total_thousandths
+)
 _UNREAD = attachment.c.status.not_in((Status.READY, Status.NO_TEXT))
 
 
@@ -46,6 +49,7 @@ _FIELDS = {
     "mailbox": _Field(attachment.c.mailbox),
     "type": _Field(attachment.c.media_type),
     "month": _Field(_ORDINAL_DAY, lambda day: date.fromordinal(day).isoformat()[:7]),
+    "dated": _Field(invoice.c.date, lambda day: day[:7]),
     "tag": _Field(attachment_tag.c.tag, source=attachment.outerjoin(attachment_tag)),
     "supplier": _Field(invoice.c.supplier_key, name=invoice.c.supplier),
 }
@@ -69,6 +73,13 @@ def totals(db: sa.Connection, index: SearchIndex, caller: Caller, query: str, by
 
 def count_groups(db: sa.Connection, caller: Caller, matches: sa.ColumnElement[bool], by: str) -> tuple[Group, ...]:
     """Groups the matching records that the caller can see. The group with most records comes first."""
+    return tuple(groups_by_key(db, caller, matches, by).values())
+
+
+def groups_by_key(
+    db: sa.Connection, caller: Caller, matches: sa.ColumnElement[bool], by: str
+) -> dict[str | None, Group]:
+    """Returns the groups of `count_groups` under their stored keys. A supplier's stored key is not its name."""
     field = _FIELDS[by]
     value = field.column.label("value")
     name = (sa.null() if field.name is None else sa.func.min(field.name)).label("name")
@@ -80,17 +91,19 @@ def count_groups(db: sa.Connection, caller: Caller, matches: sa.ColumnElement[bo
         parts[key].append(part)
         if key and row.name:
             names[key] = min(names.get(key, row.name), row.name)
-    groups = [Group.merge(each, names.get(key, key)) for key, each in parts.items()]
-    groups.sort(key=lambda group: (-group.count, group.key is None, group.key))
-    return tuple(groups)
+    groups = {key: Group.merge(each, names.get(key, key)) for key, each in parts.items()}
+    return dict(sorted(groups.items(), key=lambda item: (-item[1].count, item[0] is None, item[1].key)))
 
 
 def invoice_sums(db: sa.Connection, index: SearchIndex, caller: Caller, query: str) -> Totals:
     parsed = parse(query)
     matches = match_condition(db, index, caller, parsed.clauses)
+    return Totals((add_up_invoices(db, caller, matches),), report_notes(db, index, caller, parsed))
+
+
+def add_up_invoices(db: sa.Connection, caller: Caller, matches: sa.ColumnElement[bool]) -> Group:
     chosen = sa.select(sa.null().label("value")).select_from(attachment.join(invoice)).where(matches)
-    group = Group.merge(part for _, part in _count(db, caller, chosen))
-    return Totals((group,), report_notes(db, index, caller, parsed))
+    return Group.merge(part for _, part in _count(db, caller, chosen))
 
 
 def _count(db: sa.Connection, caller: Caller, chosen: Query) -> Iterator[tuple[sa.Row[Any], Group]]:
@@ -98,15 +111,14 @@ def _count(db: sa.Connection, caller: Caller, chosen: Query) -> Iterator[tuple[s
 
     Every record is added up, and the few duplicates are then subtracted. That is faster than testing each record.
     """
-    total = invoice.c.total_thousandths
     sums = chosen.add_columns(
         invoice.c.currency,
         sa.func.count(),
         sa.func.count().filter(_UNREAD & ~attachment.c.decoration),
         sa.func.count().filter(attachment.c.decoration),
         sa.func.count(invoice.c.kind),
-        sa.func.count(total),
-        sa.func.coalesce(sa.func.sum(sa.case((invoice.c.kind == "credit_note", -total), else_=total)), 0),
+        sa.func.count(invoice.c.total_thousandths),
+        sa.func.coalesce(sa.func.sum(SIGNED_TOTAL), 0),
     )
     sums = sums.where(visible_to(caller)).group_by(invoice.c.currency)
     of_duplicates = sums.where(attachment.c.id.in_(checks.duplicate_ids(caller)))

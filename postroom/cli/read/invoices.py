@@ -20,8 +20,8 @@ def invoices(
     as_json: AsJson = False,
 ) -> None:
     """List each invoice once, with its fields and warnings."""
-    from postroom.cli.read.invoice_files import save_invoices
     from postroom.cli.read.invoice_views import show_invoices
+    from postroom.invoice_files import save_invoices
 
     if output and as_json:
         raise typer.BadParameter("give either --json or -o, not both.")
@@ -42,7 +42,9 @@ def invoices(
 
 
 def totals(
-    by: Annotated[str, typer.Option(metavar="FIELD", help="sender, domain, mailbox, type, month, tag or supplier.")],
+    by: Annotated[
+        str, typer.Option(metavar="FIELD", help="sender, domain, mailbox, type, month, dated, tag or supplier.")
+    ],
     query: QueryArgument = None,
     as_json: AsJson = False,
 ) -> None:

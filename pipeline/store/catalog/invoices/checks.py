@@ -16,6 +16,7 @@ Condition = sa.ColumnElement[bool]
 
 LONGEST_REUSED_NUMBER = 6  # characters; a longer number usually includes its year
 LONGEST_REISSUE = 2  # months between the dates of an invoice and of its copy in the next year
+_SUPPLIER_KEYS = (("supplier_key", "vat_key"), ("vat_key", "supplier_key"))
 
 
 def is_same_invoice(row: sa.FromClause, other: sa.FromClause) -> Condition:
@@ -81,12 +82,24 @@ def iban_changed(caller: Caller, row: sa.FromClause = invoice) -> Condition:
         accepted_iban.c.supplier_key == sa.func.coalesce(row.c.supplier_key, row.c.vat_key),
     )
     changes = []
-    for key, second_key in (("supplier_key", "vat_key"), ("vat_key", "supplier_key")):
+    for key, second_key in _SUPPLIER_KEYS:
         # The first invoice under a new name may have had the warning itself, because of its VAT id, or the reverse.
         first, before = invoice.alias(), invoice.alias()
         had_warning = _first_with_iban(caller, first, before, second_key, before.c.iban != first.c.iban)
         changes.append(_first_with_iban(caller, row, first, key, (first.c.iban != row.c.iban) | had_warning))
     return row.c.iban.is_not(None) & sa.or_(*changes) & ~accepted.correlate_except(accepted_iban)
+
+
+def other_iban_id(caller: Caller, row: sa.FromClause = invoice) -> sa.ColumnElement[Any]:
+    """The id of the earlier invoice whose IBAN makes `iban_changed` true. It does not consider acceptances."""
+    ids = []
+    for key, second_key in _SUPPLIER_KEYS:
+        first, before = invoice.alias(), invoice.alias()
+        before_id = sa.case((before.c.iban != first.c.iban, before.c.attachment_id))
+        indirect = _of_first(caller, first, before, _has_iban_of_supplier(first, before, second_key), before_id)
+        found = sa.case((first.c.iban != row.c.iban, first.c.attachment_id), else_=indirect)
+        ids.append(_of_first(caller, row, first, _has_iban_of_supplier(row, first, key), found))
+    return sa.func.coalesce(*ids)
 
 
 def is_warned(caller: Caller, row: sa.FromClause = invoice) -> Condition:
@@ -107,7 +120,11 @@ def _is_number_reused(row: sa.FromClause, other: sa.FromClause) -> Condition:
 
 
 def _first_with_iban(caller: Caller, row: sa.FromClause, other: sa.FromClause, key: str, test: Condition) -> Condition:
-    return _or_false(_of_first(caller, row, other, (other.c[key] == row.c[key]) & other.c.iban.is_not(None), test))
+    return _or_false(_of_first(caller, row, other, _has_iban_of_supplier(row, other, key), test))
+
+
+def _has_iban_of_supplier(row: sa.FromClause, other: sa.FromClause, key: str) -> Condition:
+    return (other.c[key] == row.c[key]) & other.c.iban.is_not(None)
 
 
 def _of_first(

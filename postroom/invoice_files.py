@@ -1,4 +1,4 @@
-"""Writes the CSV file or the workbook of `postroom invoices -o`."""
+"""Writes the CSV file or the workbook of `postroom invoices -o` and of the console's export."""
 
 import codecs
 import csv
@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from mcp_server.untrusted import strip_invisible
 from pipeline.actions.export.index_file import escape_cell
 from pipeline.errors import InvalidArgument
 from pipeline.model import Attachment
-from postroom.cli.terminal import sanitize_line
 
 Cell = str | Decimal | date | None
 
@@ -21,20 +21,24 @@ Cell = str | Decimal | date | None
 COLUMNS = {
     **{"supplier": 32, "supplier_vat_id": 17, "kind": 12, "number": 18, "date": 11, "due_date": 11, "currency": 10},
     **{"net": 13, "tax": 13, "total": 13, "total_for_sum": 15, "iban": 30, "warnings": 24, "duplicate_of": 26},
-    **{"source": 9, "received_at": 19, "sender": 30, "filename": 30, "mailbox": 24, "id": 26},
+    **{"source": 9, "received_at": 19, "sender": 30, "filename": 30, "mailbox": 24, "id": 26, "tags": 20},
 }
 _FIRST_EXCEL_YEAR = 1900
 
 
 def save_invoices(invoices: Iterable[Attachment], path: Path) -> None:
     """An existing file is replaced only after every invoice has been read."""
-    if not (write := _WRITERS.get(path.suffix.lower())):
+    if (extension := path.suffix[1:].lower()) not in _WRITERS:
         raise InvalidArgument(f"The name after -o must end in .csv or .xlsx, and {path.name!r} does not.")
     with TemporaryFile() as complete:
-        write(map(_row, invoices), complete)
+        write_invoices(invoices, extension, complete)
         complete.seek(0)
         with path.open("wb") as target:
             shutil.copyfileobj(complete, target)
+
+
+def write_invoices(invoices: Iterable[Attachment], extension: str, file: IO[bytes]) -> None:
+    _WRITERS[extension](map(_row, invoices), file)
 
 
 def _row(found: Attachment) -> list[Cell]:
@@ -49,8 +53,10 @@ def _row(found: Attachment) -> list[Cell]:
         "received_at": found.message.received_at.replace(tzinfo=None, microsecond=0),
         "sender": found.message.envelope.sender_address,
         "mailbox": found.message.mailbox,
+        "tags": " ".join(found.tags) or None,
     }
-    return [sanitize_line(values[name]) if isinstance(values[name], str) else values[name] for name in COLUMNS]
+    cells = (values[name] for name in COLUMNS)
+    return [" ".join(strip_invisible(cell).split()) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _write_csv(rows: Iterator[list[Cell]], file: IO[bytes]) -> None:
@@ -85,4 +91,4 @@ def _write_workbook(rows: Iterator[list[Cell]], file: IO[bytes]) -> None:
         sheet.autofilter(0, 0, number, len(COLUMNS) - 1)
 
 
-_WRITERS: dict[str, Callable[[Iterator[list[Cell]], IO[bytes]], None]] = {".csv": _write_csv, ".xlsx": _write_workbook}
+_WRITERS: dict[str, Callable[[Iterator[list[Cell]], IO[bytes]], None]] = {"csv": _write_csv, "xlsx": _write_workbook}

@@ -30,7 +30,7 @@ from pipeline.library.reports import totals
 from pipeline.library.reports.results import Totals
 from pipeline.library.reports.thread_report import ThreadReport, ThreadRequest, thread_report
 from pipeline.library.results import DownloadLink, EventPage, Listing, MailboxStatus, RelatedFiles, SearchResults
-from pipeline.library.search import attachment_search, listing
+from pipeline.library.search import attachment_search, browsing, listing
 from pipeline.library.search.coverage import add_coverage_notes
 from pipeline.library.search.meaning_search import MeaningSearch
 from pipeline.library.search.related_attachments import annotate_hits, find_related_files
@@ -121,6 +121,16 @@ class Library:
         """Returns one page of the results of `attachments`."""
         with self._read(caller) as db:
             return listing.listing(db, self._index, caller, query, limit, cursor)
+
+    def browse(self, caller: Caller, query: str, limit: int, cursor: str | None = None) -> SearchResults:
+        """Returns one page of the results of `attachments` as hits, with their exact total."""
+        with self._read(caller) as db:
+            return browsing.browse(db, self._index, caller, query, limit, cursor)
+
+    def count(self, caller: Caller, query: str = "") -> int:
+        """Counts the results of `attachments`."""
+        with self._read(caller) as db:
+            return browsing.count_matches(db, self._index, caller, query)
 
     def invoice_listing(self, caller: Caller, query: str = "", limit: int = 100, cursor: str | None = None) -> Listing:
         """Returns one page of the results of `invoices`."""

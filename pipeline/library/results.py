@@ -89,6 +89,10 @@ class SearchResults:
     notes: tuple[str, ...] = ()  # warnings and advice about these results
     total: int = 0  # the hits on all result pages, with copies counted once
     total_is_estimate: bool = False
+    start: int = 0  # the number of hits on earlier result pages
+    previous_cursor: str | None = None  # None on the first two pages, since the first one needs no cursor
+    corrections: tuple[str, ...] = ()  # the words that were searched in place of misspelt ones
+    unread: tuple[tuple[str, str], ...] = ()  # for each kind of file that was not searched, its label and its query
 
     @property
     def written_total(self) -> str:

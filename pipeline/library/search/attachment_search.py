@@ -83,6 +83,7 @@ def search(
         listed = listed or shortlist(index.engine, weighted, parsed.by_date, start, end)
         hits = _hits(db, allowed, listed.candidates, weighted.terms, asks_for_figure(query))
         results, more = SearchResults(hits, None, (), listed.total, listed.total_is_estimate), listed.more
+        results = replace(results, corrections=weighted.corrections)
         wanted, unfit = weighted.terms, listed.unfit and not unembedded
     else:
         results, more = _newest(db, allowed, start, end)
@@ -94,7 +95,8 @@ def search(
         verdict = "Nothing fits: no file has most of the words or is close in meaning." if unfit else "Nothing matches."
         notes.append(f"{verdict} {_no_match_advice(wanted, bool(narrowing), unfit)}")
     next_cursor = cursors.search_cursor(db, existing, end, query) if more else None
-    return replace(results, next_cursor=next_cursor, notes=tuple(notes))
+    previous_cursor = cursors.previous_search_cursor(cursor, limit, query)
+    return replace(results, next_cursor=next_cursor, notes=tuple(notes), start=start, previous_cursor=previous_cursor)
 
 
 def _hits(
@@ -127,7 +129,7 @@ def _hits(
             for at, (best, text) in enumerate(pages)
         )
         by_envelope = bool(terms) and not passages
-        passages = passages or _first_passage(db, row.blob_key)
+        passages = passages or first_passage(db, row.blob_key)
         hits.append(Hit(to_attachment(row), passages, missing, by_envelope=by_envelope, by_meaning=by_meaning))
     return tuple(hits)
 
@@ -159,7 +161,7 @@ def _newest(db: sa.Connection, allowed: Condition, start: int, end: int) -> tupl
     """Answers a query without words from the catalog alone. Also returns whether more hits follow."""
     with stream_rows(db, RECORDS.where(allowed).order_by(*NEWEST_FIRST)) as rows:
         newest = list(islice(_without_copies(rows), start, end + 1))
-    hits = tuple(Hit(to_attachment(row), _first_passage(db, row.blob_key)) for row in newest[: end - start])
+    hits = tuple(Hit(to_attachment(row), first_passage(db, row.blob_key)) for row in newest[: end - start])
     content = sa.func.coalesce(attachment.c.sha256, attachment.c.id)
     total = db.execute(sa.select(sa.func.count(sa.distinct(content))).where(allowed)).scalar_one()
     return SearchResults(hits, None, total=total), len(newest) > len(hits)
@@ -186,7 +188,7 @@ def _without_copies(rows: Iterable[sa.Row[Any]]) -> Iterator[sa.Row[Any]]:
             yield row
 
 
-def _first_passage(db: sa.Connection, blob_key: int | None) -> tuple[Passage, ...]:
+def first_passage(db: sa.Connection, blob_key: int | None) -> tuple[Passage, ...]:
     if blob_key is None:
         return ()
     first = db.execute(sa.select(page).where(pages_of(blob_key), page.c.text != "").order_by(page.c.key).limit(1))

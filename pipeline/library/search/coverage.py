@@ -30,6 +30,7 @@ from pipeline.store.catalog.tables.records import visible_to
 from pipeline.thread_gap import HOW_TO_KEEP
 
 MAX_NAMES = 3  # mailboxes or files in one note
+UNREAD_NOTE = "Files whose text was not searched"
 
 _UNREAD_LABELS = {
     Status.PENDING: "still being read",
@@ -75,7 +76,11 @@ def add_coverage_notes(
         no_full_match = all(hit.missing for hit in results.hits)
         # Every mailbox has photographs, so files with no text are mentioned only if no hit has all the words.
         kinds = _UNREAD_LABELS | ({Status.NO_TEXT: "with no text"} if no_full_match else {})
-        notes += _unread_notes(db, statements.unread, kinds, matching_words, bounds)
+        if counts := _count_unread(db, statements.unread, kinds, matching_words):
+            unread = tuple((kinds[status], f"status:{status} {bounds.written}".strip()) for status in counts)
+            listed = ", ".join(f"{count:,} {kinds[status]} (status:{status})" for status, count in counts.items())
+            notes.append(f"{UNREAD_NOTE}: {listed}. To list some, search for: {unread[0][1]}")
+            results = replace(results, unread=unread)
         if no_full_match:
             notes += _partly_read_notes(db.execute(statements.partly_read).all(), matching_words)
     notes += folder_notes(db, caller, parsed)
@@ -110,22 +115,13 @@ def _statements(caller: Caller, filters: AllOf) -> _Statements:
     )
 
 
-def _unread_notes(
-    db: sa.Connection,
-    unread: sa.Select[Any, int],
-    kinds: Mapping[Status, str],
-    matching_words: _WordFilter,
-    bounds: QueryScope,
-) -> Iterator[str]:
+def _count_unread(
+    db: sa.Connection, unread: sa.Select[Any, int], kinds: Mapping[Status, str], matching_words: _WordFilter
+) -> dict[Status, int]:
     counts = dict(db.execute(unread, {"statuses": list(kinds)}).all())
     if counts and (ids := matching_words(Keyword("status", tuple(counts)))) is not None:
         counts = dict(db.execute(unread.where(is_one_of(db, attachment.c.id, ids)), {"statuses": list(kinds)}).all())
-    if counts:
-        listed = [
-            f"{counts[status]:,} {words} (status:{status})" for status, words in kinds.items() if status in counts
-        ]
-        example = f"status:{next(status for status in kinds if status in counts)} {bounds.written}".strip()
-        yield f"Files whose text was not searched: {', '.join(listed)}. To list some, search for: {example}"
+    return {status: counts[status] for status in kinds if status in counts}
 
 
 def _partly_read_notes(rows: Sequence[sa.Row[Any]], matching_words: _WordFilter) -> Iterator[str]:

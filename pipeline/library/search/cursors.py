@@ -32,6 +32,14 @@ def search_cursor(db: sa.Connection, known: Condition, count: int, query: str) -
     return _encode("s", count, db.execute(newest).scalar_one(), query)
 
 
+def previous_search_cursor(cursor: str | None, limit: int, query: str) -> str | None:
+    """Returns None if the page before this cursor's page is the first one, or if there is none."""
+    if not cursor:
+        return None
+    count, id = _decode("s", "[0-9]{1,9}", cursor, query)
+    return _encode("s", count - limit, id, query) if count > limit else None
+
+
 def parse_search_cursor(db: sa.Connection, caller: Caller, cursor: str | None, query: str) -> tuple[int, Node]:
     """Returns how many hits to skip, and a node for the attachments that existed at the first page."""
     if not cursor:

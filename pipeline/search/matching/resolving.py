@@ -5,6 +5,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from pipeline.model import Caller
+from pipeline.search.matching.copies import is_copy_of
 from pipeline.search.matching.folders import messages_in_folder
 from pipeline.search.matching.invoices import invoice_condition
 from pipeline.search.matching.tags import has_tag
@@ -28,6 +29,9 @@ def resolve_in_catalog(db: sa.Connection, caller: Caller, node: Node) -> Node:
             return _any_value("id", ids)
         case Keyword("tag", (tag,)):
             ids = tuple(db.scalars(sa.select(attachment.c.id).where(visible_to(caller), has_tag(tag))))
+            return _any_value("id", ids)
+        case Keyword("copyof", (id,)):
+            ids = tuple(db.scalars(sa.select(attachment.c.id).where(visible_to(caller), is_copy_of(id, caller))))
             return _any_value("id", ids)
         case Keyword("folder", (name,)):
             ids = tuple(db.scalars(messages_in_folder(name).where(visible_to(caller, location.c.mailbox))))

@@ -6,6 +6,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from pipeline.model import BODY_PATHS, Caller
+from pipeline.search.matching.copies import is_copy_of
 from pipeline.search.matching.folders import messages_in_folder
 from pipeline.search.matching.invoices import invoice_condition
 from pipeline.search.matching.tags import has_tag
@@ -53,7 +54,7 @@ _KEYWORDS: dict[str, Callable[[str], Condition]] = {
 
 
 def to_sql(node: Node, caller: Caller) -> Condition:
-    """`caller` only limits threads and invoice checks. The condition does not check access; add `visible_to`."""
+    """`caller` only limits threads, copies and invoice checks. The result does not check access; add `visible_to`."""
     match node:
         case AllOf(parts):
             return sa.and_(sa.true(), *(to_sql(part, caller) for part in parts))
@@ -67,6 +68,10 @@ def to_sql(node: Node, caller: Caller) -> Condition:
             return invoice_condition(node, caller)
         case Keyword("is", ("body",)):
             return attachment.c.part.in_(BODY_PATHS)
+        case Keyword("is", ("decoration",)):
+            return attachment.c.decoration
+        case Keyword("copyof", (id,)):
+            return is_copy_of(id, caller)
         case Keyword(name, values):
             return sa.or_(sa.false(), *map(_KEYWORDS[name], values))
         case Range(name, at_least, below):

@@ -16,6 +16,7 @@ _OPERATOR_WORDING = {
     "mailbox": "in the mailbox {}",
     "folder": "from a mail in the folder or under the label {}",
     "thread": "in the thread {}",
+    "copyof": "another file with the same bytes as {}",
     "status": "in the status {}",
     "auth": "from a mail whose sender check gave {}",
     "direction": "from a mail with the direction {}",
@@ -29,6 +30,7 @@ _IS_WORDING = {
     "invoice": "an invoice, a credit note or a receipt",
     "duplicate": "a later copy of an invoice",
     "body": "the body of a message that has no attachment",
+    "decoration": "decoration, such as a signature's logo",
     "warned": "an invoice with a warning",
 }
 

@@ -35,6 +35,7 @@ _EXTENSIONS_BY_CATEGORY = {
     "email": ("eml", "msg"),
 }
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_TIME = re.compile(r"(.+)[Tt]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?[Zz]?")
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)([kmg]?)b?")
 _AMOUNT = re.compile(r"-?[0-9]{1,12}(\.[0-9]{1,3})?")
 _COMPARISON = re.compile(r"([<>]=?|=)?(.*)")
@@ -106,14 +107,21 @@ def parse_day(value: str, example: str = "after:2026-03-02") -> datetime:
         raise problem from None
 
 
+def parse_moment(value: str) -> datetime:
+    """Reads a day, or a day with a time in UTC such as 2026-03-02T14:00."""
+    if not (time := _TIME.fullmatch(value)):
+        return parse_day(value)
+    return parse_day(time[1]).replace(hour=int(time[2]), minute=int(time[3]), second=int(time[4] or 0))
+
+
 def _parse_size(value: str) -> int:
     if not (size := _SIZE.fullmatch(value.lower())):
         raise InvalidArgument(f"{value!r} is not a size. Write bytes, or a unit as in larger:500K or smaller:2.5M.")
     return min(int(float(size[1]) * 1024 ** ("", "k", "m", "g").index(size[2])), 2**62)
 
 
-def _microseconds(day: str) -> int:
-    return int(parse_day(day).timestamp()) * 1_000_000
+def _microseconds(moment: str) -> int:
+    return int(parse_moment(moment).timestamp()) * 1_000_000
 
 
 def _one_of(name: str, choices: Iterable[str], value: str) -> Keyword:
@@ -157,8 +165,14 @@ def _supplier(value: str) -> Keyword:
 
 
 def _is(value: str) -> Keyword:
-    found = _one_of("is", ("invoice", "duplicate", "warned", "body"), value)
-    return found if found.values == ("body",) else Keyword("invoice", found.values)
+    found = _one_of("is", ("invoice", "duplicate", "warned", "body", "decoration"), value)
+    return found if found.values[0] in ("body", "decoration") else Keyword("invoice", found.values)
+
+
+def _copy_of(value: str) -> Keyword:
+    if not re.fullmatch("att_[a-z2-7]{20}", value):
+        raise InvalidArgument(f"copyof: needs an attachment's id, which starts with att_, not {value!r}.")
+    return Keyword("copyof", (value,))
 
 
 def _has(value: str) -> Node:
@@ -173,6 +187,7 @@ UNSPACED_OPERATORS: dict[str, Callable[[str], Node]] = {
     "has": _has,
     "tag": lambda value: Keyword("tag", (parse_tag(value),)),
     "folder": lambda value: Keyword("folder", (value,)),
+    "copyof": _copy_of,
     "supplier": _supplier,
     "total": partial(_compared, "total", _thousandths),
     "due": partial(_compared, "due", partial(_day_number, "due")),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from pipeline.search.query.operators import parse_day
+from pipeline.search.query.operators import parse_moment
 from pipeline.search.query.parser import Clause, Filter, Query, TextTerm
 from pipeline.search.query.tree import asks_about_invoice
 
@@ -35,12 +35,13 @@ class QueryScope:
 
     def admits_before(self, moment: datetime) -> bool:
         return not any(
-            all(_is_date_bound(t, "after") and parse_day(t.written) >= moment for t in each) for each in self.clauses
+            all(_is_date_bound(t, "after") and parse_moment(t.written) >= moment for t in each) for each in self.clauses
         )
 
     def admits_after(self, moment: datetime) -> bool:
         return not any(
-            all(_is_date_bound(t, "before") and parse_day(t.written) <= moment for t in each) for each in self.clauses
+            all(_is_date_bound(t, "before") and parse_moment(t.written) <= moment for t in each)
+            for each in self.clauses
         )
 
 
@@ -60,6 +61,8 @@ def _is_date_bound(term: TextTerm | Filter, name: str) -> bool:
 
 def _format_term(term: TextTerm | Filter) -> str:
     value = term.written
-    if " " in value and '"' not in value:
+    loses_punctuation = value.startswith("(") or value.endswith(tuple(".!?),;"))
+    is_phrase = isinstance(term, TextTerm) and term.quoted
+    if (" " in value or loses_punctuation or is_phrase) and '"' not in value:
         value = f'"{value[:-1]}"*' if value.endswith("*") else f'"{value}"'
     return "-" * term.negated + (f"{term.name}:" if isinstance(term, Filter) else "") + value

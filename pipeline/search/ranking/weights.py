@@ -36,6 +36,7 @@ class WeightedQuery:
     absent: list[RankingTerm]  # those that no file in the scope contains
     notes: list[str]
     total_weight: float = 0  # of all its terms, with an absent one counted as the rarest
+    corrections: tuple[str, ...] = ()  # the words that replace misspelt ones
 
 
 def weigh(engine: Engine, visible: Node, filters: Node, terms: Sequence[RankingTerm]) -> WeightedQuery:
@@ -68,7 +69,8 @@ def weigh(engine: Engine, visible: Node, filters: Node, terms: Sequence[RankingT
     used = dict(zip(present, counts.without_unused_forms(present), strict=True))
     weighted = [WeightedTerm(used[term], *counts.weights(term), is_part=term not in terms) for term in present]
     total = sum(counts.weights(term)[0] for term in terms)
-    return WeightedQuery(scope, [used.get(term, term) for term in terms], weighted, absent, notes, total)
+    corrections = tuple(term.written for term in corrected.values())
+    return WeightedQuery(scope, [used.get(term, term) for term in terms], weighted, absent, notes, total, corrections)
 
 
 def rarity(count: int, total: int) -> float:

@@ -98,7 +98,7 @@ def test_the_child_sees_no_secrets(sandbox, monkeypatch):
     [
         ((ctypes.string_at, 0), Crashed, "signal 11"),
         ((sys.exit, 0), Crashed, "exit status"),
-        ((int, "x"), Raised, "ValueError"),
+        ((int, "x"), Raised, "^failed, perhaps because it is damaged$"),
         ((fill_the_disk,), Unavailable, "No space left"),
     ],
 )
@@ -135,6 +135,12 @@ def test_a_crash_is_noticed_and_leaves_no_process(system, sandbox):
     with pytest.raises(Crashed):
         sandbox.call(os.abort)
     wait_until(lambda: all(has_ended(each.pid) for each in family))
+
+
+def test_a_crash_is_not_blamed_on_the_memory_of_a_large_parent():
+    held = b"x" * (100 * MB)
+    with Sandbox(Limits(seconds=30, memory_bytes=len(held) + 40 * MB)) as sandbox, pytest.raises(Crashed):
+        sandbox.call(os.abort)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])

@@ -13,8 +13,10 @@ demo: install
 test: install
 	$(PYTEST) -m "not slow"
 
+# Programs start slowly under Wine, so those tests run last, two at a time.
 test-slow: install
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --ignore tests/system/wine
+	$(PYTEST) -m slow -n 2 tests/system/wine
 
 bench: install
 	for name in startup reading hooks importing embedding searching searching_by_meaning meaning \

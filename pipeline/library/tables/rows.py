@@ -10,12 +10,12 @@ from pipeline.errors import InvalidArgument, NotSupported
 from pipeline.extract.spreadsheet.grid import HEADER_SEARCH_ROWS, SheetRow, column_name, find_header
 from pipeline.model import Page
 from pipeline.text.folding import fold
+from pipeline.text.table_cells import Span, split_cells
 
 _TITLE = re.compile(r"(?:(.*), )?(?:[Rr]ows? \d+(?:-\d+)?( \(header from row \d+\))?|[Nn]otes)", re.DOTALL)
-_CELL = re.compile(r'"(?=(?:[^"]* )?\|[ "])([^"]*)"(?= \| |$)|(.*?)(?= \| |$)')
 _FAR_COLUMN = re.compile(r"\[column ([A-Z]+)\] ")
-_CONTINUES, _HIDDEN_ROW, _HIDDEN_SHEET = "[continues]", " [hidden row]", "[Hidden sheet]\n"
-_NOTE = re.compile(r"\[(?:[A-Z][^\[\]]*)(?:: .*|\.)\]|\[[A-Z][^|]*\]")
+CONTINUES, HIDDEN_ROW, _HIDDEN_SHEET = "[continues]", " [hidden row]", "[Hidden sheet]\n"
+NOTE = re.compile(r"\[(?:[A-Z][^\[\]]*)(?:: .*|\.)\]|\[[A-Z][^|]*\]")
 
 
 @dataclass(frozen=True)
@@ -80,38 +80,40 @@ class Table:
         with closing(self._pages()) as pages:
             for line in chain.from_iterable(map(_own_lines, pages)):
                 line, unfinished = unfinished + line, ""
-                if line.endswith(_CONTINUES):
-                    unfinished = line.removesuffix(_CONTINUES)
-                elif not _NOTE.fullmatch(line):
+                if line.endswith(CONTINUES):
+                    unfinished = line.removesuffix(CONTINUES)
+                elif not NOTE.fullmatch(line):
                     number += 1
-                    yield SheetRow(number, _cells(line.removesuffix(_HIDDEN_ROW)), line.endswith(_HIDDEN_ROW))
+                    yield SheetRow(number, _cells(line.removesuffix(HIDDEN_ROW)), line.endswith(HIDDEN_ROW))
 
 
 def _own_lines(page: Page) -> list[str]:
     """Leaves out the copy of the header that starts a sheet's later pages."""
     lines = page.text.removeprefix(_HIDDEN_SHEET).split("\n")
-    return lines[1:] if (title := _TITLE.fullmatch(page.title or "")) and title[2] else lines
+    return lines[1:] if repeats_header(page) else lines
+
+
+def repeats_header(page: Page) -> bool:
+    return bool((title := _TITLE.fullmatch(page.title or "")) and title[2])
 
 
 def _cells(line: str) -> dict[int, str]:
-    texts = list(_split_quoted(line)) if '"' in line else line.split(" | ")
-    if "[column " not in line:
-        return {column: text for column, text in enumerate(texts) if text}
+    if '"' not in line and "[column " not in line:  # the usual row takes a much faster way
+        return {column: text for column, text in enumerate(line.split(" | ")) if text}
+    return {column: cell.read(line) for column, cell in cell_spans(line, Span(0, len(line))).items()}
+
+
+def cell_spans(text: str, line: Span) -> dict[int, Span]:
+    """Returns where the cells of a sheet's row are in the text, by column and without the empty ones."""
     cells, column = {}, 0
-    for text in texts:
-        if far := _FAR_COLUMN.match(text):
+    for start, cell in split_cells(text, line):
+        if far := _FAR_COLUMN.match(text, start, cell.end):
             column = sum(26**at * (ord(letter) - ord("@")) for at, letter in enumerate(reversed(far[1]))) - 1
-        if text := text[far.end() :] if far else text:
-            cells[column] = text
+            cell = cell._replace(start=max(cell.start, far.end()))
+        if cell.start < cell.end:
+            cells[column] = cell
         column += 1
     return cells
-
-
-def _split_quoted(line: str) -> Iterator[str]:
-    at = 0
-    while at <= len(line) and (cell := _CELL.match(line, at)):
-        yield cell[1] or cell[2]
-        at = cell.end() + len(" | ")
 
 
 def _key(name: str) -> str:

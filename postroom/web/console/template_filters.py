@@ -1,5 +1,6 @@
 """The Jinja filters and functions of the console's templates."""
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -54,6 +55,17 @@ def format_commands(text: object) -> Markup:
     return Markup().join(Markup("<code>%s</code>") % piece if at % 2 else piece for at, piece in pieces)
 
 
+def format_advice(text: object) -> Markup:
+    """Like `format_commands`, but a command with arguments gets a line of its own, without the sentence's full stop."""
+    pieces = enumerate(re.split(r"`((?:[^`]* )?postroom \S+ [^`]+)`[.,]?", str(text)))
+    command = Markup('<code class="command">%s</code>')
+    return Markup().join(command % piece if at % 2 else format_commands(piece) for at, piece in pieces)
+
+
+def mailbox_query(name: str) -> str:
+    return f"mailbox:{name}" if re.fullmatch(r"[\w@.+/:-]+", name) else f'mailbox:"{name}"'
+
+
 def format_day(moment: datetime) -> Markup:
     return _time_element(moment, f"{moment.day} {moment:%b %Y}")
 
@@ -82,6 +94,8 @@ def extension(found: Attachment) -> str:
 FILTERS: dict[str, Callable[..., object]] = {
     "marked": highlight,
     "commands": format_commands,
+    "advice": format_advice,
+    "mailbox_query": mailbox_query,
     "counted": pluralize,
     "number": "{:,}".format,
     "day": format_day,

@@ -1,15 +1,19 @@
 """The console page that shows one attachment."""
 
 from contextlib import suppress
+from functools import cache
+from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 
 from pipeline.errors import InvalidArgument, NotFound, NotReady, NotSupported
 from pipeline.library.document.rendering import can_render
+from pipeline.library.tables.page_layout import lay_out
 from pipeline.model import Page
 from pipeline.search.query.question import parse_question
 from pipeline.search.query.ranking_terms import RankingTerm, split_ranking_terms
+from postroom.web.console.document.marks import Citation, MarkedText
 from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
 from postroom.web.console.template_filters import page_url
 
@@ -25,11 +29,19 @@ def attachment(
 ) -> Response:
     if page is not None:
         return redirect(page_url(library.attachment(viewer, id).id, page, q))
-    return pages(request, viewer, library, id, 1, q)
+    return pages(request, viewer, library, id, 1, Citation(), q)
 
 
 @router.get("/attachments/{id}/pages/{first}")
-def pages(request: Request, viewer: Viewer, library: LibraryDependency, id: str, first: int, q: str = "") -> Response:
+def pages(
+    request: Request,
+    viewer: Viewer,
+    library: LibraryDependency,
+    id: str,
+    first: int,
+    citation: Annotated[Citation, Depends()],
+    q: str = "",
+) -> Response:
     found = library.attachment(viewer, id)
     count = found.pages or int(can_render(found))
     if not 1 <= first <= max(count, 1):
@@ -38,6 +50,13 @@ def pages(request: Request, viewer: Viewer, library: LibraryDependency, id: str,
     shown = [Page(number, "") for number in range(first, last + 1) if can_render(found)]
     with suppress(NotReady, NotSupported):  # the page then shows why the file has no text
         shown = list(library.pages(viewer, id, f"{first}-{last}"))
+
+    @cache
+    def load(number: int) -> Page:
+        (page,) = [each for each in shown if each.number == number] or library.pages(viewer, id, str(number))
+        return page
+
+    wanted = _highlight_terms(q)
     return render(
         request,
         "attachment.html",
@@ -47,15 +66,13 @@ def pages(request: Request, viewer: Viewer, library: LibraryDependency, id: str,
         first=first,
         earlier=max(first - PAGES_PER_RESPONSE, 1),
         q=q,
-        wanted=_highlight_terms(q),
+        blocks={page.number: lay_out(found, page, load) for page in shown},
+        marked={
+            page.number: MarkedText(page.text, wanted, citation if page.number == first else None) for page in shown
+        },
         around=library.related_files(viewer, id),
         thread=library.emails(viewer, id, thread=True),
     )
-
-
-@router.get("/attachments/{id}/download")
-def download(viewer: Viewer, library: LibraryDependency, id: str) -> Response:
-    return redirect(library.link(viewer, id).url)
 
 
 @catch_all_router.get("/attachments/{rest:path}")

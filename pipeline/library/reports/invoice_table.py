@@ -39,7 +39,7 @@ class InvoiceTable:
     groups: dict[str | None, Group]  # empty unless they were asked for
     months: tuple[
         str | None, ...
-    ]  # in which any of the caller's invoices is dated, the latest first, and None for no date
+    ]  # the months of all the caller's invoices, latest first; None means no date
     notes: tuple[str, ...]
 
 

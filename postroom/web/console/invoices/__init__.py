@@ -1,0 +1,1 @@
+"""The console's table of invoices, with its totals and its export."""

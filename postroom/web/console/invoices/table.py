@@ -1,0 +1,47 @@
+"""The routes that show and export the table of invoices."""
+
+import io
+from math import ceil
+from typing import Annotated, Literal
+
+from fastapi import Query, Request, Response
+
+from pipeline.errors import InvalidArgument
+from postroom.invoice_files import write_invoices
+from postroom.web.console.invoices.address import InvoicesAddress
+from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
+
+router = console_router()
+
+ROWS_PER_PAGE = 50
+_MEDIA_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
+
+Address = Annotated[InvoicesAddress, Query()]
+
+
+@router.get("/invoices")
+def invoices(request: Request, viewer: Viewer, library: LibraryDependency, address: Address) -> Response:
+    rows = range((address.page - 1) * ROWS_PER_PAGE, address.page * ROWS_PER_PAGE)
+    try:
+        table = library.invoice_table(viewer, address.selection, range(0) if address.by else rows, address.by)
+    except InvalidArgument as error:
+        return render(request, "invoices/page.html", 400, address=address, table=None, groups=[], problem=error)
+    groups = list(table.groups.items())
+    if address.by != "supplier":
+        groups.sort(key=lambda item: item[0] or "", reverse=True)
+    last_page = max(ceil((len(groups) if address.by else table.count) / ROWS_PER_PAGE), 1)
+    if address.page > last_page:  # tagging or erasing has shortened the table
+        return redirect(address.url(page=last_page))
+    shown = groups[rows.start : rows.stop]
+    return render(request, "invoices/page.html", address=address, table=table, groups=shown, last_page=last_page)
+
+
+@router.get("/invoices.{extension}")
+def export(viewer: Viewer, library: LibraryDependency, extension: Literal["csv", "xlsx"], address: Address) -> Response:
+    """The file is complete before the answer starts, so an error gives an error page and never a short file."""
+    with io.BytesIO() as file:
+        write_invoices(library.selected_invoices(viewer, address.selection), extension, file)
+        content = file.getvalue()
+    name = f"invoices-{address.dated or address.received}".rstrip("-")
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{extension}"'}
+    return Response(content, headers=headers, media_type=_MEDIA_TYPES[extension])

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from pipeline.actions.access.passwords import Passwords
     from pipeline.actions.mailboxes import Mailboxes
     from pipeline.actions.organize.organizing import Organizing
+    from pipeline.actions.retry import Retries
     from pipeline.actions.rules import Rules
     from pipeline.actions.send.mailer import Mailer
     from pipeline.actions.tagging.tags import Tags
@@ -227,6 +228,12 @@ class Program:
     @cached_property
     def sign_ins(self) -> ConsoleSessions:
         return ConsoleSessions(self.catalog)
+
+    @cached_property
+    def retries(self) -> "Retries":
+        from pipeline.actions.retry import Retries
+
+        return Retries(self.catalog, self.guard, self.wake_workers)
 
     @cached_property
     def rules(self) -> "Rules":

@@ -18,7 +18,8 @@ from pipeline.library.document.page_ranges import parse_pages
 from pipeline.library.document.rendering import RenderedPage, Renderer
 from pipeline.library.emails import Email, load_emails
 from pipeline.library.lookup import find_attachment_row, find_row_with_text, stored_hash
-from pipeline.library.monitoring import activity
+from pipeline.library.monitoring import activity, activity_lists
+from pipeline.library.monitoring.activity_lists import JobChoice, ListedJob, ListedRuleWork, ListPage, RuleWorkState
 from pipeline.library.monitoring.audit_trail import audit_trail
 from pipeline.library.monitoring.mailbox_status import MailboxRow, connected_mailboxes, mailbox_names, mailbox_statuses
 from pipeline.library.monitoring.metrics import MetricSample, collect_metrics
@@ -230,6 +231,18 @@ class Library:
     def backlog(self, caller: Caller) -> activity.Backlog:
         with self._read(caller) as db:
             return activity.backlog(db, caller)
+
+    def jobs(self, caller: Caller, choice: JobChoice, page: int) -> ListPage[ListedJob]:
+        with self._read(caller) as db:
+            return activity_lists.list_jobs(db, caller, choice, page)
+
+    def deliveries(self, caller: Caller, rule: str, state: RuleWorkState, page: int) -> ListPage[ListedRuleWork]:
+        with self._read_as_admin(caller) as db:
+            return activity_lists.list_deliveries(db, caller, rule, state, page)
+
+    def rule_actions(self, caller: Caller, rule: str, state: RuleWorkState, page: int) -> ListPage[ListedRuleWork]:
+        with self._read_as_admin(caller) as db:
+            return activity_lists.list_rule_actions(db, caller, rule, state, page)
 
     def queues(self, caller: Caller) -> list[QueueHealth]:
         with self._read_as_admin(caller) as db:

@@ -10,6 +10,11 @@ def join_command(words: list[str]) -> str:
     return join_for_windows(words) if sys.platform == "win32" else shlex.join(words)
 
 
+def with_variable(name: str, placeholder: str, command: str) -> str:
+    """Sets an environment variable for the command. On Windows, the line is for PowerShell."""
+    return f"$env:{name}='{placeholder}'; {command}" if sys.platform == "win32" else f"{name}='{placeholder}' {command}"
+
+
 def join_for_windows(words: list[str]) -> str:
     """Uses double quotes, which cmd.exe and PowerShell both read. Each still expands its own variables in them."""
     return " ".join(map(_quote_for_windows, words))

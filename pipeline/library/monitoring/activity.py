@@ -1,6 +1,7 @@
-"""Counts recently received attachments and unfinished jobs, for the console's health page."""
+"""Counts recently received attachments and unfinished work, for the console's health page."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -13,8 +14,8 @@ from pipeline.store.catalog.schema.columns import EPOCH, MICROSECOND
 from pipeline.store.catalog.tables.job_table import Kind, State
 from pipeline.store.catalog.tables.records import visible_to
 
-# NO_TEXT is not a failure, because it is the normal status of a photograph.
-FAILURE_STATUSES = (Status.LOCKED, Status.CORRUPT, Status.TOO_LARGE, Status.NEEDS_OCR, Status.FAILED)
+# NO_TEXT is left out, because it is the normal status of a photograph.
+UNREADABLE_STATUSES = (Status.LOCKED, Status.CORRUPT, Status.TOO_LARGE, Status.NEEDS_OCR, Status.FAILED)
 RECURRING_KINDS = (Kind.SYNC, Kind.DELIVER, Kind.RETENTION, Kind.EXPIRE)
 MAX_ERROR_GROUPS = 20
 
@@ -22,8 +23,9 @@ MAX_ERROR_GROUPS = 20
 @dataclass(frozen=True)
 class ArrivalPeriod:
     start: datetime
+    end: datetime
     arrived: int
-    failed: int  # how many of the arrived attachments could not be read
+    unreadable: int  # how many of the arrived attachments could not be read
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,26 @@ class JobErrorGroup:
     kind: str
     mailbox: str | None
     error: str
-    given_up: bool
+    state: str
     jobs: int
+
+
+@dataclass
+class MailboxBacklog:
+    pending_files: int = 0
+    failed_files: int = 0
+    pending_messages: int = 0
+    failed_jobs: Counter[str] = field(default_factory=Counter)  # by kind; a failed message is a failed `ingest` job
 
 
 @dataclass(frozen=True)
 class Backlog:
     queues: list[QueueCounts]
     troubles: list[JobErrorGroup]
+    mailboxes: defaultdict[str, MailboxBacklog]
+
+    def has_failures(self, mailbox: str) -> bool:
+        return bool(self.mailboxes[mailbox].failed_files or self.mailboxes[mailbox].failed_jobs)
 
 
 def arrivals(db: sa.Connection, caller: Caller, step: timedelta, count: int) -> list[ArrivalPeriod]:
@@ -58,31 +72,50 @@ def arrivals(db: sa.Connection, caller: Caller, step: timedelta, count: int) -> 
         sa.select(
             (since // (step // MICROSECOND)).label("period"),
             sa.func.count(),
-            sa.func.count().filter(attachment.c.status.in_(FAILURE_STATUSES)),
+            sa.func.count().filter(attachment.c.status.in_(UNREADABLE_STATUSES)),
         )
         .where(attachment.c.received_at >= first, ~attachment.c.decoration, visible_to(caller))
         .group_by("period")
     )
-    found = {period: (arrived, failed) for period, arrived, failed in db.execute(counts)}
-    return [ArrivalPeriod(first + at * step, *found.get(at, (0, 0))) for at in range(count)]
+    found = {period: (arrived, unreadable) for period, arrived, unreadable in db.execute(counts)}
+    return [ArrivalPeriod(first + at * step, first + (at + 1) * step, *found.get(at, (0, 0))) for at in range(count)]
+
+
+def shown_jobs(db: sa.Connection, caller: Caller) -> sa.ColumnElement[bool]:
+    """Leaves out recurring jobs that are on time. Only an admin of all mailboxes sees the jobs that have no mailbox."""
+    visible = sa.true() if caller.is_global_admin else job.c.mailbox.is_not(None) & visible_to(caller, job.c.mailbox)
+    overdue = (job.c.state == State.WAITING) & (job.c.due < database_now(db) - OVERDUE)
+    return visible & (job.c.kind.not_in(RECURRING_KINDS) | job.c.error.is_not(None) | overdue)
 
 
 def backlog(db: sa.Connection, caller: Caller) -> Backlog:
-    """Extraction and erasure jobs have no mailbox, so only an admin of all mailboxes sees them."""
-    visible = sa.true() if caller.is_global_admin else job.c.mailbox.is_not(None) & visible_to(caller, job.c.mailbox)
-    waiting = job.c.state == State.WAITING
-    overdue = waiting & (job.c.due < database_now(db) - OVERDUE)
-    work = job.c.kind.not_in(RECURRING_KINDS) | job.c.error.is_not(None) | overdue
-    running, failed = (sa.func.count().filter(job.c.state == state) for state in (State.RUNNING, State.FAILED))
-    oldest = sa.func.min(job.c.due).filter(waiting)
-    queues = sa.select(job.c.kind, sa.func.count().filter(waiting), running, failed, oldest).where(visible, work)
+    shown = shown_jobs(db, caller)
+    by_state = (sa.func.count().filter(job.c.state == state) for state in (State.WAITING, State.RUNNING, State.FAILED))
+    queues = sa.select(job.c.kind, *by_state, sa.func.min(job.c.due).filter(job.c.state == State.WAITING)).where(shown)
     group = (job.c.kind, job.c.mailbox, job.c.error, job.c.state)
-    errors = sa.select(*group, sa.func.count()).where(visible, job.c.error.is_not(None)).group_by(*group)
+    errors = sa.select(*group, sa.func.count()).where(shown, job.c.error.is_not(None)).group_by(*group)
     errors = errors.order_by(job.c.state, sa.func.count().desc(), job.c.error).limit(MAX_ERROR_GROUPS)
     return Backlog(
         [QueueCounts(*row) for row in db.execute(queues.group_by(job.c.kind).order_by(job.c.kind))],
-        [
-            JobErrorGroup(kind, mailbox, error, state == State.FAILED, jobs)
-            for kind, mailbox, error, state, jobs in db.execute(errors)
-        ],
+        [JobErrorGroup(*row) for row in db.execute(errors)],
+        _backlog_by_mailbox(db, caller, shown),
     )
+
+
+def _backlog_by_mailbox(
+    db: sa.Connection, caller: Caller, shown: sa.ColumnElement[bool]
+) -> defaultdict[str, MailboxBacklog]:
+    mailboxes: defaultdict[str, MailboxBacklog] = defaultdict(MailboxBacklog)
+    statuses = (Status.PENDING, Status.FAILED)
+    files = sa.select(attachment.c.mailbox, *(sa.func.count().filter(attachment.c.status == each) for each in statuses))
+    files = files.where(visible_to(caller), attachment.c.status.in_(statuses)).group_by(attachment.c.mailbox)
+    for name, pending, failed in db.execute(files):
+        mailboxes[name] = MailboxBacklog(pending, failed)
+    group = job.c["mailbox", "kind", "state"]
+    jobs = sa.select(*group, sa.func.count()).where(shown, job.c.mailbox.is_not(None)).group_by(*group)
+    for name, kind, state, count in db.execute(jobs.order_by(job.c.kind)):
+        if state == State.FAILED:
+            mailboxes[name].failed_jobs[kind] = count
+        elif kind == Kind.INGEST:
+            mailboxes[name].pending_messages += count
+    return mailboxes

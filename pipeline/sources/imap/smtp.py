@@ -128,7 +128,7 @@ class SmtpConnection:
         if answer[0] >= 500:
             raise NeedsAuth(
                 f"{self._host} refused the password of {username} for sending (SMTP {answer[0]}). "
-                f"Check that the app password may use SMTP. Run: {login.command}"
+                f"Check that the app password may use SMTP. Run: `{login.command}`."
             )
         if answer[0] != 235:
             raise Unavailable(f"{self._host} takes no login at present (SMTP {answer[0]}). Try again later.")

@@ -57,7 +57,7 @@ def format_commands(text: object) -> Markup:
 
 def format_advice(text: object) -> Markup:
     """Like `format_commands`, but a command with arguments gets a line of its own, without the sentence's full stop."""
-    pieces = enumerate(re.split(r"`((?:[^`]* )?postroom \S+ [^`]+)`[.,]?", str(text)))
+    pieces = enumerate(re.split(r"`((?:[^`\s]+=\S+ )?postroom \S+ [^`]+)`[.,]?", str(text)))
     command = Markup('<code class="command">%s</code>')
     return Markup().join(command % piece if at % 2 else format_commands(piece) for at, piece in pieces)
 

@@ -1,6 +1,6 @@
 """`Library` is how the CLI, MCP server, REST API and console read data. It filters by the caller's access in SQL."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from itertools import islice
@@ -28,6 +28,8 @@ from pipeline.library.monitoring.queue_health import QueueHealth, queue_health
 from pipeline.library.monitoring.rule_status import RuleStatus, rule_statuses
 from pipeline.library.monitoring.slow_providers import slow_mailboxes
 from pipeline.library.reports import totals
+from pipeline.library.reports.invoice_selection import InvoiceSelection
+from pipeline.library.reports.invoice_table import InvoiceTable, invoice_table, other_iban_id, selected_ids
 from pipeline.library.reports.results import Totals
 from pipeline.library.reports.thread_report import ThreadReport, ThreadRequest, thread_report
 from pipeline.library.results import DownloadLink, EventPage, Listing, MailboxStatus, RelatedFiles, SearchResults
@@ -101,16 +103,34 @@ class Library:
         No transaction is open between yields, because it would block `erase` for as long as the consumer (a pager, for
         example) waits. A file that is erased in the meantime is left out.
         """
-        return self._records(caller, query, listing.EVERY_FILE)
+        return self._records(caller, lambda db: listing.matching_ids(db, self._index, caller, query))
 
     def invoices(self, caller: Caller, query: str = "") -> Iterator[Attachment]:
         """Like `attachments`, but yields only invoices, and a duplicate only if its IBAN or total differs."""
-        return self._records(caller, query, listing.distinct_invoices(caller))
+        among = listing.distinct_invoices(caller)
+        return self._records(caller, lambda db: listing.matching_ids(db, self._index, caller, query, among))
 
-    def _records(self, caller: Caller, query: str, among: sa.ColumnElement[bool]) -> Iterator[Attachment]:
+    def invoice_table(
+        self, caller: Caller, selection: InvoiceSelection, rows: range, by: str | None = None
+    ) -> InvoiceTable:
+        """Returns these rows of the sorted selection and the totals of all of it, grouped as `totals` does."""
+        with self._read(caller) as db:
+            return invoice_table(db, self._index, caller, selection, rows, by)
+
+    def selected_invoices(self, caller: Caller, selection: InvoiceSelection) -> Iterator[Attachment]:
+        """Yields every row of `invoice_table`, in its order."""
+        return self._records(caller, lambda db: selected_ids(db, self._index, caller, selection))
+
+    def invoice_with_other_iban(self, caller: Caller, id: str) -> Attachment | None:
+        """Returns the earlier invoice that is the reason for this one's `iban_changed` warning."""
+        with self._read(caller) as db:
+            other_id = other_iban_id(db, caller, find_attachment_row(db, caller, id).id)
+            return with_invoices(db, caller, listing.load_existing(db, [other_id]))[0] if other_id else None
+
+    def _records(self, caller: Caller, find_ids: Callable[[sa.Connection], Iterator[str]]) -> Iterator[Attachment]:
         with SpooledTemporaryFile(MB, "w+") as ids:
             with self._read(caller) as db:
-                for id in listing.matching_ids(db, self._index, caller, query, among):
+                for id in find_ids(db):
                     ids.write(f"{id}\n")
             ids.seek(0)
             while batch := [line.rstrip() for line in islice(ids, 100)]:

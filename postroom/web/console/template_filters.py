@@ -15,6 +15,7 @@ from pipeline.model import Attachment, now, timestamp
 from pipeline.search.query.ranking_terms import RankingTerm
 from pipeline.search.snippets.highlights import highlighted
 from postroom.web.console.document.marks import mark_url
+from postroom.web.console.invoices import formats
 
 STATUS_LABELS = {
     "pending": "Being read",
@@ -105,6 +106,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "display_name": lambda sender: sender.rpartition(" <")[0],  # the name is unquoted, so it is not parsed
     "label": STATUS_LABELS.__getitem__,
     "shell": shlex.quote,
+    **formats.FILTERS,
 }
 GLOBALS: dict[str, Callable[..., object]] = {
     "url": url,

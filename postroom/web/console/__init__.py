@@ -9,14 +9,15 @@ from fastapi.staticfiles import StaticFiles
 
 from pipeline.library.document.rendering import MAX_CONCURRENT_RENDERS
 from postroom.web.console import health, login, search, settings
-from postroom.web.console.document import attachment, compare, download, page_images
+from postroom.web.console.document import attachment, compare, download, page_images, tags
+from postroom.web.console.invoices import table
 
 
 def add_console(app: FastAPI) -> None:
     app.state.render_slots = Semaphore(MAX_CONCURRENT_RENDERS)
     for router in settings.ROUTERS:  # before search, because a mail provider's sign-in returns to `/`
         app.include_router(router)
-    for view in (login, search, attachment, compare, download, page_images, health):
+    for view in (login, search, attachment, compare, download, page_images, health, table, tags):
         app.include_router(view.router)
     app.include_router(attachment.catch_all_router)
     # On Windows these types come from the registry, where other programs often store wrong ones.

@@ -175,11 +175,20 @@ class Attachment:
         """The file's name, after its folder if it has one."""
         return f"{self.folder}/{self.filename}" if self.folder else self.filename
 
+    @property
+    def has_text(self) -> bool:
+        return has_text(self.status, self.pages)
+
     def record(self) -> Json:
         """The public attachment record."""
         invoice = self.invoice.record() if self.invoice else None
         converted = {"status": self.status.value, "message": self.message.record(), "tags": list(self.tags)}
         return vars(self) | converted | {"invoice": invoice}
+
+
+def has_text(status: Status, pages: int | None) -> bool:
+    """A pending file has text if only some of its pages wait for OCR."""
+    return status in (Status.READY, Status.PENDING) and bool(pages)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ def _format_opening(comparison: Comparison, brief: bool) -> list[str]:
     sides = (("old", comparison.old, comparison.old_running), ("new", comparison.new, comparison.new_running))
     legend = " ⟦ ⟧ holds what differs." if comparison.changes else ""
     blocks = [f"{comparison.summary}{legend} {NOTICE}", *comparison.cautions]
+    if comparison.order_note:
+        blocks.append(comparison.order_note)
     if brief:
         return blocks
     blocks.append(

@@ -17,7 +17,7 @@ FORWARDED_LABEL = "originally from (unverified)"
 _MIN_PASSAGE_BYTES = 120
 _MIN_FIELD_BYTES = 40
 _LIST_COPIES_BYTES = 2_000  # A hit lists its copies only if it may use more bytes than this. Otherwise it counts them.
-_LATER_FILE_LABELS = {"name": "Later file with a like name", "thread": "Later file of this type in the same thread"}
+_LATER_FILE_LABELS = {"name": "Later file with a like name", "thread": "Later file with like text in the same thread"}
 
 
 def format_hits(results: SearchResults, console: str | None) -> CallToolResult:
@@ -102,5 +102,7 @@ def _related_files(hit: Hit, list_copies: bool) -> Iterator[str]:
             facts.append("from another sender")
         if later.file.sender_auth == "fail":
             facts.append("failed its sender check")
+        if not later.order_sure:
+            facts.append("order not sure: it may be the older version")
         label = _LATER_FILE_LABELS[later.match]
         yield f"{label}: {later.file.id} ({', '.join(facts)}). Its bytes differ; it may replace this one."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from tempfile import SpooledTemporaryFile
@@ -38,6 +39,8 @@ from pipeline.library.search.coverage import add_coverage_notes
 from pipeline.library.search.meaning_search import MeaningSearch
 from pipeline.library.search.related_attachments import annotate_hits, find_related_files
 from pipeline.library.tables.table_query import TableAnswer, TableQuery, query_table
+from pipeline.library.versions.finder import find_order
+from pipeline.library.versions.order import Order
 from pipeline.model import MB, Attachment, Caller, Page, Scope, now
 from pipeline.search.index.search_index import BUILDING, SearchIndex
 from pipeline.search.matching.events import Event
@@ -209,7 +212,12 @@ class Library:
 
     def compare(self, caller: Caller, old_id: str, new_id: str) -> Comparison:
         old, new = self.attachment(caller, old_id), self.attachment(caller, new_id)
-        return compare(old, list(self.pages(caller, old_id)), new, list(self.pages(caller, new_id)))
+        comparison = compare(old, list(self.pages(caller, old_id)), new, list(self.pages(caller, new_id)))
+        return replace(comparison, order=self.version_order(caller, old_id, new_id).sides)
+
+    def version_order(self, caller: Caller, first_id: str, second_id: str) -> Order:
+        with self._read(caller) as db:
+            return find_order(db, caller, first_id, second_id)
 
     def picture(self, caller: Caller, id: str, page: int, longest: int = MAX_IMAGE_SIDE) -> RenderedPage:
         return self._renderer.picture(self.attachment(caller, id), page, longest)

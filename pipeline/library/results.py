@@ -36,26 +36,30 @@ class LaterFile:
     """A later file with different bytes, which may be a newer version of the hit."""
 
     file: RelatedFile
-    match: Literal["name", "thread"]  # "name": a similar name; "thread": only the same thread and type
+    match: Literal["name", "thread"]  # "name": a similar name; "thread": similar text in the same thread
     other_sender: bool
+    order_sure: bool  # False if it could also be the earlier version
 
     def record(self) -> Json:
-        return self.file.record() | {"match": self.match, "other_sender": self.other_sender}
+        facts = {"match": self.match, "other_sender": self.other_sender, "order_sure": self.order_sure}
+        return self.file.record() | facts
 
 
 @dataclass(frozen=True)
 class FileVersion:
-    """A file with different bytes that has a similar name, or the same type in the same thread."""
+    """A file with different bytes that has a similar name, or similar text in the same thread."""
 
     file: RelatedFile
-    later: bool
+    later: bool  # only a guess unless `order_sure`
+    order_sure: bool
+    has_text: bool
 
 
 @dataclass(frozen=True)
 class RelatedFiles:
     copies: tuple[RelatedFile, ...]  # the earliest other attachments with the same bytes
     copy_count: int
-    versions: tuple[FileVersion, ...]  # newest first
+    versions: tuple[FileVersion, ...]  # latest first
 
 
 @dataclass(frozen=True)

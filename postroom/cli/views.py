@@ -92,6 +92,8 @@ def _show_related_files(hit: Hit) -> None:
         facts = [file.id, str(file.received_at.date())]
         if file.sender_auth == "fail":
             facts.append("failed its sender check")
+        if not later.order_sure:
+            facts.append("order not sure")
         if later.other_sender:
             facts.append(f"from another sender, {file.sender_address or 'unknown'}")
         about = sanitize_line(" | ".join([*facts, file.filename]))

@@ -8,6 +8,7 @@ from enum import StrEnum
 from pipeline.library.compare.alignment import Edit, find_edits
 from pipeline.library.compare.headers_footers import PageLines, remove_headers_footers
 from pipeline.library.compare.words import DELETED_TEXT, Words, display_words, is_same_word, normalize, without_hyphens
+from pipeline.library.versions.order import SideOrder
 from pipeline.model import Attachment, Json, Page
 
 _CONTEXT_WORDS = 8  # words on each side of a change
@@ -22,6 +23,12 @@ class Verdict(StrEnum):
     SAME_TEXT = "same_text"
     CHANGED = "changed"
     LITTLE_IN_COMMON = "little_in_common"
+
+
+_ORDER_NOTES = {
+    SideOrder.REVERSED: "The first file seems to be the later one, so the changes are shown backwards.",
+    SideOrder.UNSURE: "It is not sure which file is the later one, so the changes may be shown backwards.",
+}
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,11 @@ class Comparison:
     old_running: tuple[str, ...] = ()  # headers and footers that are missing or different in the new file
     new_running: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()  # warnings, which never quote text from the files
+    order: SideOrder = SideOrder.UNSURE
+
+    @property
+    def order_note(self) -> str | None:
+        return _ORDER_NOTES.get(self.order) if self.changes or self.old_running or self.new_running else None
 
     @property
     def summary(self) -> str:
@@ -85,6 +97,7 @@ class Comparison:
             "new": self.new.record(),
             "verdict": self.verdict.value,
             "summary": self.summary,
+            "order": self.order.value,
             "shared": self.shared,
             "cautions": list(self.cautions),
             "running": {"old": list(self.old_running), "new": list(self.new_running)},

@@ -9,7 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from pipeline.library.results import Hit, RelatedFiles, SearchResults
-from pipeline.library.search.versions import RELATED_FILES, VALUES, find_later_files, find_versions, to_related_file
+from pipeline.library.versions.candidates import RELATED_FILES, VALUES, to_related_file
+from pipeline.library.versions.finder import find_later_files, find_versions
 from pipeline.model import Attachment, Caller
 from pipeline.search.index.search_index import SearchIndex
 from pipeline.store.catalog.invoices.loading import with_invoices

@@ -23,8 +23,8 @@ def compare(
         print_json(comparison.record())
         return
     print_line(comparison.summary)
-    for caution in comparison.cautions:
-        print_note(caution)
+    for note in filter(None, (*comparison.cautions, comparison.order_note)):
+        print_note(note)
     if comparison.old_running or comparison.new_running:
         rich_console().print("\nHeader or footer", style="bold")
         for side, lines in (("old", comparison.old_running), ("new", comparison.new_running)):

@@ -104,6 +104,7 @@ class Later(Relative):
 
     match: Literal["name", "thread"]
     other_sender: bool
+    order_sure: bool = Field(description="False if it could also be the earlier version.")
 
 
 class Hit(Attachment):

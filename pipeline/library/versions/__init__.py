@@ -1,0 +1,1 @@
+"""Finding the other versions of an attachment, and their order."""

@@ -15,6 +15,7 @@ from pipeline.model import Attachment, now, timestamp
 from pipeline.search.query.ranking_terms import RankingTerm
 from pipeline.search.snippets.highlights import highlighted
 from postroom.web.console.document.marks import mark_url
+from postroom.web.console.document.passages import passage_html
 from postroom.web.console.invoices import formats
 
 STATUS_LABELS = {
@@ -94,6 +95,7 @@ def extension(found: Attachment) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     "marked": highlight,
+    "passage": passage_html,
     "commands": format_commands,
     "advice": format_advice,
     "mailbox_query": mailbox_query,

@@ -28,6 +28,7 @@ from pipeline.library.monitoring.outdated_files import count_outdated
 from pipeline.library.monitoring.queue_health import QueueHealth, queue_health
 from pipeline.library.monitoring.rule_status import RuleStatus, rule_statuses
 from pipeline.library.monitoring.slow_providers import slow_mailboxes
+from pipeline.library.passwords import PasswordOutcome, password_outcome
 from pipeline.library.reports import totals
 from pipeline.library.reports.invoice_selection import InvoiceSelection
 from pipeline.library.reports.invoice_table import InvoiceTable, invoice_table, other_iban_id, selected_ids
@@ -302,6 +303,10 @@ class Library:
         head = assign_positions(self._catalog)
         with transaction as db:
             return list(trigger.events_since(db, since, head.position))
+
+    def password_outcome(self, caller: Caller, name: str, limit: int) -> PasswordOutcome:
+        with self._read_as_admin(caller) as db:
+            return password_outcome(db, name, limit)
 
     def audit_trail(
         self, caller: Caller, *, since: datetime | None, by: str | None, action: str | None, limit: int

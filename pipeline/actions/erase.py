@@ -1,13 +1,13 @@
 """Permanently erases the files that match a whole query, or the attachments with the given ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from pipeline.actions.erase_selection import EraseSelection, parse_ids_or_query, select_for_erasure
 from pipeline.actions.guard import Guard, WriteRequest
-from pipeline.errors import Unavailable
+from pipeline.errors import InvalidArgument, Unavailable
 from pipeline.jobs.context import JobContext
 from pipeline.jobs.erasure.cascade import find_cascade
 from pipeline.jobs.erasure.leftovers import count_unrecorded, preview_recovery, recover_leftovers
@@ -23,6 +23,10 @@ from pipeline.store.catalog.tables.records import to_attachment, visible_to
 FALLBACK_DELAY_SECONDS = 30  # delay of the job that finishes the erasure if this process dies
 
 
+class PreviewOutdated(InvalidArgument):
+    """The erasure would affect a file or message that its preview did not show."""
+
+
 @dataclass(frozen=True)
 class EraseResult:
     selection: EraseSelection
@@ -33,6 +37,10 @@ class EraseResult:
     unrecorded: int  # number of messages that are in the store but not yet in the catalog
     arriving: int = 0  # number of stored files that are kept because a message being ingested has the same bytes
 
+    @property
+    def affected_ids(self) -> set[str]:
+        return {each.id for each in self.matches + self.contents + self.containers} | set(self.selection.gaps)
+
 
 def erase(
     context: JobContext,
@@ -41,13 +49,19 @@ def erase(
     query: str,
     dry_run: bool,
     report_wait: Callable[[str], None] = lambda _: None,
+    previewed: Collection[str] | None = None,
 ) -> EraseResult:
-    """Returns when the erasure is complete. `query` may also be attachment ids separated by spaces."""
+    """Returns when the erasure is complete. `query` may also be attachment ids separated by spaces.
+
+    `previewed` is the `affected_ids` of a dry run. If anything else would be affected now, nothing is erased.
+    """
     request = parse_ids_or_query(query)
     # An error message may quote the query, which must stay out of the audit trail.
     write = WriteRequest("erase", "query", Scope.ADMIN, dry_run=dry_run, redact_errors=True)
     with guard.authorize(caller, write) as permit:
         found = _find_affected(context, caller, request, permit.live)
+        if previewed is not None and not found.affected_ids.issubset(previewed):
+            raise PreviewOutdated("This would now erase more than the preview showed. Preview it again.")
         erased = found.matches + found.contents
         permit.result.update(erased=len(erased), emptied=len(found.containers))
         if gaps := found.selection.gaps:

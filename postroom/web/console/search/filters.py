@@ -7,7 +7,7 @@ from pipeline.errors import InvalidArgument
 from pipeline.search.query.operators import parse_day
 from pipeline.search.query.question import question_tokens
 
-FILTER_NAMES = ("mailbox", "type", "status", "after", "before")
+FILTER_NAMES = ("mailbox", "type", "status", "from", "after", "before")
 
 _NEEDS_NO_QUOTES = re.compile(r"[\w@.+/:-]+")
 
@@ -26,7 +26,8 @@ def rewrite_query(query: str, changed: Mapping[str, str]) -> str:
     terms = _split(query)
     filters = _find_filter_terms(terms)
     kept = [term for at, term in enumerate(terms) if filters.get(at) not in changed]
-    added = [_format_term(name, value) for name, value in changed.items() if value]
+    values = {name: value.replace('"', "").strip() for name, value in changed.items()}
+    added = [_format_term(name, value) for name, value in values.items() if value]
     while added and kept[-1:] == ["OR"]:
         kept.pop()
     merges_with_last_term = _split(" ".join(kept + added)) != kept + added  # an unclosed quotation mark does this

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from pipeline.actions.access.ibans import AcceptedIbans
     from pipeline.actions.access.passwords import Passwords
     from pipeline.actions.mailboxes import Mailboxes
+    from pipeline.actions.mailboxes.guarded import GuardedMailboxes
     from pipeline.actions.organize.organizing import Organizing
     from pipeline.actions.retry import Retries
     from pipeline.actions.rules import Rules
@@ -269,6 +270,12 @@ class Program:
         from pipeline.actions.mailboxes import Mailboxes
 
         return Mailboxes(self.catalog, self.vault, self.connections)
+
+    @cached_property
+    def guarded_mailboxes(self) -> "GuardedMailboxes":
+        from pipeline.actions.mailboxes.guarded import GuardedMailboxes
+
+        return GuardedMailboxes(self.mailboxes, self.guard, self.settings, self.wake_workers)
 
     @cached_property
     def connections(self) -> "Connections":

@@ -1,12 +1,25 @@
 """Decides which folders of a mailbox are ingested, from the --include and --exclude options."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from pipeline.errors import InvalidArgument
 
 Role = Literal["inbox", "sent", "archive", "spam", "trash", "drafts"]
 
 SKIPPED_BY_DEFAULT: tuple[Role, ...] = ("spam", "trash", "drafts")
 ALL_FOLDERS = "*"
+
+
+@dataclass(frozen=True)
+class ListedFolder:
+    """A folder that the provider has now."""
+
+    path: str
+    role: Role | None
+    wanted: bool  # under the mailbox's current choice
+    wanted_by_default: bool
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,32 @@ class FolderChoice:
             tuple(name for name in names if _path_segments(name) not in named) for names in (self.include, self.exclude)
         )
         return FolderChoice(include + newer.include, exclude + newer.exclude)
+
+    def with_ticked(self, listed: Sequence[ListedFolder], ticked: Collection[str], others: bool) -> "FolderChoice":
+        """Returns a choice that takes exactly the ticked paths among `listed`, and unlisted folders if `others`.
+
+        A name that covers no listed folder is kept, because its folder may be created later.
+        """
+        if others != (ALL_FOLDERS in self.exclude) and all(each.wanted == (each.path in ticked) for each in listed):
+            return self
+
+        def covers_none(name: str) -> bool:
+            return name != ALL_FOLDERS and not any(FolderChoice((name,)).match(each.path, each.role) for each in listed)
+
+        include, exclude = list(filter(covers_none, self.include)), list(filter(covers_none, self.exclude))
+        for folder in sorted(listed, key=lambda each: each.path.count("/")):
+            wanted = folder.path in ticked
+            inherits = FolderChoice(tuple(include), tuple(exclude)).match(folder.path, folder.role) is not None
+            if inherits or wanted != (others and folder.wanted_by_default):
+                (include if wanted else exclude).append(folder.path)
+        choice = FolderChoice(tuple(include), tuple(exclude if others else [*exclude, ALL_FOLDERS]))
+        for folder in listed:
+            if choice.match(folder.path, folder.role) not in (None, folder.path in ticked):
+                raise InvalidArgument(f"{folder.path} shares its name with another folder. Take both or neither.")
+        return choice
+
+    def listed(self, path: str, role: Role | None) -> ListedFolder:
+        return ListedFolder(path, role, self.wants(path, role), role not in SKIPPED_BY_DEFAULT)
 
     def wants(self, path: str, role: Role | None = None) -> bool:
         """`role` is the folder's own role, or the role that it inherits from a parent folder."""

@@ -16,7 +16,7 @@ from typing import Protocol, runtime_checkable
 from pipeline.locations import Location, Moves, StoredMessage
 from pipeline.model import Direction, Json, Subscription
 from pipeline.settings import Settings
-from pipeline.sources.folder_choice import FolderChoice
+from pipeline.sources.folder_choice import FolderChoice, ListedFolder
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,9 @@ class Source(Protocol):
 
     def check(self, current: Subscription | None) -> Iterator[Finding]:
         """Checks the credentials, scopes, chosen folders and subscription for `doctor`, without side effects."""
+
+    def folders(self) -> list[ListedFolder]:
+        """Lists every folder that can be chosen, excluded ones too."""
 
     def changes(self, cursor: Json | None) -> Iterator[MessageBatch]:
         """Yields the mail that arrived after the cursor. The last batch has a cursor. May raise `CursorExpired`.

@@ -2,18 +2,20 @@
 
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.errors import InvalidArgument, NotFound, PostroomError
+from pipeline.actions.guard import Permit
+from pipeline.errors import InvalidArgument, NeedsAuth, NotFound, PostroomError
 from pipeline.jobs.providers.connections import Connections
 from pipeline.jobs.tasks.backfill import start_backfill
 from pipeline.model import OPERATOR, Json, MailboxState, now, timestamp
 from pipeline.sources import PROVIDERS
-from pipeline.sources.folder_choice import FolderChoice
+from pipeline.sources.folder_choice import FolderChoice, ListedFolder
 from pipeline.store.catalog.database import Catalog
 from pipeline.store.catalog.schema import job, mailbox
 from pipeline.store.catalog.tables.audit import record_audit
@@ -26,6 +28,12 @@ DEFAULT_SINCE = timedelta(days=30)
 
 _NO_PROBLEM = {"state": MailboxState.OK} | dict.fromkeys(
     ("problem", "subscription_problem", "listener_problem", "paused_until")
+)
+# The fields of stored credentials that are no secret, for all providers.
+_LOGIN_DETAILS = (
+    *("host", "port", "username", "implicit_tls", "ca", "ca_file", "authserv_id"),
+    *("smtp_host", "smtp_port", "write_without_smtp"),
+    *("kind", "client_id", "tenant", "user", "write", "drive"),
 )
 
 
@@ -46,6 +54,8 @@ class MailboxOptions:
 
 
 class Mailboxes:
+    """A write is audited as the operator's, unless it has a `permit`, for which the guard has written the row."""
+
     def __init__(self, catalog: Catalog, vault: Vault, connections: Connections) -> None:
         self._catalog = catalog
         self._vault = vault
@@ -59,6 +69,7 @@ class Mailboxes:
         since: datetime | None = None,
         folders: FolderChoice | None = None,
         bodies: bool | None = None,
+        permit: Permit | None = None,
     ) -> str:
         """Returns the mailbox's name. Connecting again replaces the credentials and keeps any option left out."""
         name = parse_address(address)
@@ -82,11 +93,17 @@ class Mailboxes:
             db.execute(mailbox.update().where(mailbox.c.name == name), changes | _NO_PROBLEM)
             takes_more = folders or (bodies and not row.bodies) or (since and row.since and since < row.since)
             _restart_jobs(db, name, backfill=bool(row.since and takes_more))
-            record_audit(db, OPERATOR, "connect", name, provider=provider)
+            _audit(db, permit, "connect", name, provider=provider)
         return name
 
     def change(
-        self, address: str, since: datetime | None, folders: FolderChoice, reset_folders: bool, bodies: bool | None
+        self,
+        address: str,
+        since: datetime | None,
+        folders: FolderChoice,
+        reset_folders: bool,
+        bodies: bool | None,
+        permit: Permit | None = None,
     ) -> MailboxOptions:
         """Keeps the credentials and any option left out. `folders` adds to the earlier choice, unless that is reset."""
         name = parse_mailbox_name(address)
@@ -104,14 +121,32 @@ class Mailboxes:
             db.execute(mailbox.update().where(mailbox.c.name == name), changes | {"grant_id": secrets.token_hex(8)})
             takes_more = new.since < old.since or folders != old.folders or new.bodies > old.bodies
             _restart_jobs(db, name, backfill=takes_more)
-            record_audit(db, OPERATOR, "mailbox set", name, since=timestamp(new.since), bodies=new.bodies)
+            _audit(db, permit, "mailbox set", name, since=timestamp(new.since), bodies=new.bodies)
         return replace(new, backfills=takes_more)
 
     def options(self, name: str) -> MailboxOptions:
-        with self._catalog.read() as db:
-            return _options(db.execute(sa.select(mailbox).where(mailbox.c.name == name)).one())
+        return _options(self._connected_row(name))
 
-    def disconnect(self, address: str) -> str | None:
+    def login_details(self, name: str) -> Json:
+        """Returns the credentials without their secrets, or nothing if they were stored under another secret key."""
+        with suppress(NeedsAuth):
+            stored = self._vault.unseal(self._connected_row(name).credentials)
+            return {key: stored[key] for key in _LOGIN_DETAILS if key in stored}
+        return {}
+
+    def folders(self, name: str) -> list[ListedFolder]:
+        """Asks the provider."""
+        with self._connections.open_unpooled(self._connected_row(name)) as source:
+            return source.folders()
+
+    def _connected_row(self, name: str) -> sa.Row[Any]:
+        with self._catalog.read() as db:
+            row = db.execute(sa.select(mailbox).where(mailbox.c.name == parse_mailbox_name(name))).first()
+        if row is None or row.credentials is None:
+            raise NotFound(f"{name} is not connected.")
+        return row
+
+    def disconnect(self, address: str, permit: Permit | None = None) -> str | None:
         """Deletes the credentials and keeps the attachments. Returns the error message if unsubscribing failed."""
         name, problem = parse_mailbox_name(address), None
         with self._catalog.write() as db:
@@ -126,7 +161,7 @@ class Mailboxes:
             )
             forgotten = dict.fromkeys(("credentials", "grant_id", "cursor")) | subscription_columns(None)
             db.execute(mailbox.update().where(mailbox.c.name == name), forgotten | _NO_PROBLEM)
-            record_audit(db, OPERATOR, "disconnect", name)
+            _audit(db, permit, "disconnect", name)
         if subscription := to_subscription(row.subscription):
             try:
                 with self._connections.open_unpooled(row) as source:
@@ -134,6 +169,13 @@ class Mailboxes:
             except PostroomError as error:
                 problem = str(error)
         return problem
+
+
+def _audit(db: sa.Connection, permit: Permit | None, action: str, name: str, **detail: object) -> None:
+    if permit:
+        permit.result |= detail
+    else:
+        record_audit(db, OPERATOR, action, name, **detail)
 
 
 def _check_since(since: datetime | None) -> None:

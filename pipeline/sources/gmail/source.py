@@ -4,11 +4,13 @@ import base64
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
+from typing import cast
 
 from pipeline.errors import CursorExpired, ProviderRefused
 from pipeline.locations import Location, Moves, StoredMessage
 from pipeline.model import MB, Json, Subscription, now
 from pipeline.settings import Settings
+from pipeline.sources.folder_choice import ListedFolder, Role
 from pipeline.sources.gmail import checks
 from pipeline.sources.gmail.api import GmailApi
 from pipeline.sources.gmail.failures import RequestRejected
@@ -51,6 +53,10 @@ class GmailSource:
 
     def check(self, current: Subscription | None) -> Iterator[Finding]:
         return checks.check(self._api, self._account, self._settings, current)
+
+    def folders(self) -> list[ListedFolder]:
+        labels = label_folders(self._api.label_names())
+        return [self._account.folders.listed(each.path, cast(Role | None, each.role)) for each in labels]
 
     def changes(self, cursor: Json | None) -> Iterator[MessageBatch]:
         if cursor is None:

@@ -10,6 +10,7 @@ from pipeline.errors import ProviderRefused
 from pipeline.locations import FolderContents, Location, Moves, StoredMessage
 from pipeline.model import Json, Subscription, now, timestamp
 from pipeline.settings import Settings
+from pipeline.sources.folder_choice import ListedFolder
 from pipeline.sources.graph import delta, poll_schedule, subscriptions
 from pipeline.sources.graph.checks import findings
 from pipeline.sources.graph.client import NEXT_LINK, PAGE_SIZE, GraphClient, query
@@ -39,6 +40,9 @@ class GraphSource:
 
     def check(self, current: Subscription | None) -> Iterator[Finding]:
         return findings(self._client, self._account, self._hook_url, current)
+
+    def folders(self) -> list[ListedFolder]:
+        return [self._account.folders.listed(each.path, each.role) for each in self._folders.walk()]
 
     def changes(self, cursor: Json | None) -> Iterator[MessageBatch]:
         """Reads each due folder from its position, or in full if it has none. `poll_schedule` explains the marks."""

@@ -14,16 +14,17 @@ SMTP_TLS_PORT = 465
 SMTP_STARTTLS_PORTS = (25, SUBMISSION_PORT)
 
 
-def obtain_credentials(login: ImapLogin) -> Json:
+def obtain_credentials(login: ImapLogin, implicit_tls: bool | None = None) -> Json:
+    """Without `implicit_tls`, the port decides between TLS and STARTTLS, and an unusual port is tried with both."""
     _check(login)
-    login = replace(login, implicit_tls=login.port != STARTTLS_PORT)
-    if login.ca_file:
+    login = replace(login, implicit_tls=login.port != STARTTLS_PORT if implicit_tls is None else implicit_tls)
+    if login.ca_file and not login.ca:
         path = Path(login.ca_file).expanduser().absolute()
-        login = replace(login, ca_file=str(path), ca=_read_certificates(path))
+        login = replace(login, ca_file=str(path), ca=extract_certificates(path.read_text("ascii", "ignore"), str(path)))
     try:
         disconnect(login.open())
     except Unavailable as error:
-        if login.port in (TLS_PORT, STARTTLS_PORT) or not _is_tls_handshake_failure(error):
+        if implicit_tls is not None or login.port in (TLS_PORT, STARTTLS_PORT) or not _is_tls_handshake_failure(error):
             raise
         login = replace(login, implicit_tls=False)
         disconnect(login.open())
@@ -58,7 +59,11 @@ def _is_tls_handshake_failure(error: Unavailable) -> bool:
 
 def check_host(host: str, example: str, port_option: str) -> None:
     labels = host.removesuffix(".").split(".")
-    if host.count(":") == 1 or any(char in host for char in "/@ ") or not all(0 < len(label) < 64 for label in labels):
+    if (
+        host.count(":") == 1
+        or any(char in "/@ " or not char.isprintable() for char in host)
+        or not all(0 < len(label) < 64 for label in labels)
+    ):
         raise InvalidArgument(f"{host!r} is not a host. Give one such as {example}, and {port_option} apart.")
 
 
@@ -71,12 +76,12 @@ def _check(login: ImapLogin) -> None:
             raise InvalidArgument(f"The {name} is empty or holds a line break. Give it again.")
 
 
-def _read_certificates(path: Path) -> str:
-    """Returns only the certificates, because the file may also contain a private key."""
-    text, end = path.read_text("ascii", "ignore"), ssl.PEM_FOOTER
+def extract_certificates(text: str, source: str) -> str:
+    """Returns only the certificates, because the text may also contain a private key."""
+    end = ssl.PEM_FOOTER
     found = "".join(f"{ssl.PEM_HEADER}{each.partition(end)[0]}{end}\n" for each in text.split(ssl.PEM_HEADER)[1:])
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
-    except (ssl.SSLError, ValueError):
-        raise InvalidArgument(f"{path} holds no certificate in PEM form. Give the authority's .pem file.") from None
+    except (ssl.SSLError, ValueError, TypeError):
+        raise InvalidArgument(f"{source} holds no certificate in PEM form. Give the authority's .pem file.") from None
     return found

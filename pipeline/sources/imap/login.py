@@ -55,7 +55,8 @@ class ImapLogin:
             "--host": self.host,
             "--port": self.port != TLS_PORT and str(self.port),
             "--username": self.username != self.address and self.username,
-            "--ca-file": self.ca_file,
+            "--ca-file": self.ca_file
+            or (self.ca and "FILE"),  # a certificate that was given in the console has no file
             "--authserv-id": self.authserv_id,
             "--smtp-host": self.smtp_host,
             "--smtp-port": self.smtp_port != SUBMISSION_PORT and str(self.smtp_port),
@@ -116,10 +117,13 @@ class ImapLogin:
                 f"The IMAP connection to {self.host}:{self.port} failed: {error_text(error)}."
             ) from error
 
-    def throttled(self, error: Exception, pattern: re.Pattern[str] = _BUSY_CODE) -> Throttled | None:
-        if isinstance(error, IMAPClientError) and pattern.search(str(error)):
-            return Throttled(f"{self.host} is busy, and is asked again shortly: {error_text(error)}.", BUSY_SECONDS)
+    def throttled(self, error: Exception) -> Throttled | None:
+        if isinstance(error, IMAPClientError) and _BUSY_CODE.search(str(error)):
+            return self._busy(error_text(error))
         return None
+
+    def _busy(self, reason: str) -> Throttled:
+        return Throttled(f"{self.host} is busy, and is asked again shortly: {reason}.", BUSY_SECONDS)
 
     def _sign_in(self, client: IMAPClient) -> None:
         """Prefers LOGIN, since iCloud offers AUTHENTICATE PLAIN but is reported to refuse it."""
@@ -134,7 +138,7 @@ class ImapLogin:
             elif (self.username + self.password).isascii():
                 client.login(self.username, self.password)
             else:
-                raise NeedsAuth(f"{self.host} takes only ASCII passwords. Make one, and run: {self.command}")
+                raise NeedsAuth(f"{self.host} takes only ASCII passwords. Make one, and run `{self.command}`.")
         except LoginError as error:
             if isinstance(error.__context__, IMAPClientAbortError):  # IMAPClient reports a disconnect as LoginError
                 raise
@@ -144,13 +148,11 @@ class ImapLogin:
         reason = error_text(error).replace(self.password, "…")
         if "[SERVERBUG]" in reason:
             return Unavailable(f"{self.host} failed during the login: {reason}.")
-        if "[AUTHENTICATIONFAILED]" not in reason and (
-            busy := self.throttled(error) or self.throttled(error, _BUSY_WORDS)
-        ):
-            return busy
+        if "[AUTHENTICATIONFAILED]" not in reason and (_BUSY_CODE.search(str(error)) or _BUSY_WORDS.search(str(error))):
+            return self._busy(reason)
         return NeedsAuth(
             f"{self.host} refused the password of {self.username} ({reason}). "
-            f"Most providers want an app password. Run: {self.command}"
+            f"Most providers want an app password. Run: `{self.command}`."
         )
 
 

@@ -14,7 +14,7 @@ from pipeline.errors import CursorExpired, PostroomError, ProviderRefused, Unava
 from pipeline.locations import FolderContents, Location, Moves, StoredMessage
 from pipeline.model import Json, Subscription, from_unix_time
 from pipeline.settings import Settings
-from pipeline.sources.folder_choice import ALL_FOLDERS, FolderChoice
+from pipeline.sources.folder_choice import ALL_FOLDERS, FolderChoice, ListedFolder
 from pipeline.sources.imap.download import download
 from pipeline.sources.imap.folders import GMAIL_CAPABILITY, ImapFolder, list_folders
 from pipeline.sources.imap.listing import (
@@ -45,6 +45,11 @@ class ImapSource:
 
     def close(self) -> None:
         self._session.close()
+
+    def folders(self) -> list[ListedFolder]:
+        wanted = self._list_wanted_folders()
+        listed = self._session.run(partial(list_folders, choice=FolderChoice()))
+        return [ListedFolder(each.path, each.role, each.name in wanted, each.wanted) for each in listed]
 
     def changes(self, cursor: Json | None) -> Iterator[MessageBatch]:
         folders = self._list_wanted_folders()

@@ -1,7 +1,5 @@
 """`postroom connect imap`."""
 
-import re
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,8 +44,9 @@ def imap(
 
     It is asked for, or taken from POSTROOM_IMAP_PASSWORD.
     """
+    from pipeline.actions.mailboxes.logins import with_write_access
     from pipeline.sources.imap.credentials import obtain_credentials
-    from pipeline.sources.imap.login import SUBMISSION_PORT, ImapLogin
+    from pipeline.sources.imap.login import ImapLogin
 
     if username and from_file:
         raise InvalidArgument("--username names one mailbox, so it cannot go with --from-file. Connect each by itself.")
@@ -55,16 +54,12 @@ def imap(
         raise InvalidArgument("--smtp-host and --smtp-port are for sending. Add --write.")
     if no_smtp and (smtp_host or smtp_port or not write):
         raise InvalidArgument("--no-smtp goes with --write, and without --smtp-host and --smtp-port.")
-    sends = write and not no_smtp
-    smtp_server = (smtp_host or re.sub(r"(?i)^imap\.", "smtp.", host.strip())).strip() if sends else None
 
     def obtain(mailbox: str, settings: "Settings") -> Json:
         password = ask_password(f"Password for {mailbox}", "POSTROOM_IMAP_PASSWORD", settings.imap_password)
         login = ImapLogin(
             mailbox, host.strip(), port, username or mailbox, password, ca_file=ca_file, authserv_id=authserv_id
         )
-        return obtain_credentials(
-            replace(login, smtp_host=smtp_server, smtp_port=smtp_port or SUBMISSION_PORT, write_without_smtp=no_smtp)
-        )
+        return obtain_credentials(with_write_access(login, not no_smtp, smtp_host, smtp_port) if write else login)
 
     ConnectRequest(address, from_file, since, include, exclude, bodies).connect("imap", obtain)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.errors import NeedsAuth, Unavailable
 from pipeline.model import Json
 from postroom.cli.connect.request import (
     Address,
@@ -47,8 +46,8 @@ def outlook(
     You sign in with a browser. Where POSTROOM_GRAPH_CLIENT_SECRET is set, the application signs in by itself.
     """
     from pipeline.actions.mailboxes import parse_address
-    from pipeline.sources.graph.auth.connecting import verify
-    from pipeline.sources.graph.auth.credentials import client_secret, obtain_credentials
+    from pipeline.actions.mailboxes.logins import microsoft_app_credentials
+    from pipeline.sources.graph.auth.credentials import client_secret
     from postroom.cli.connect.browser import terminal_sign_in
 
     with ExitStack() as stack:
@@ -62,16 +61,7 @@ def outlook(
 
         def obtain(mailbox: str, settings: "Settings") -> Json:
             if client_secret(settings) and not (user or device_code):
-                credentials = obtain_credentials(mailbox, client_id, tenant, settings, write=write)
-                try:
-                    verify(mailbox, credentials, settings)
-                except NeedsAuth:
-                    raise
-                except Unavailable as error:
-                    print_note(
-                        f"The credentials of {mailbox} could not be checked. {error} Run `postroom doctor` later."
-                    )
-                return credentials
+                return microsoft_app_credentials(mailbox, client_id, tenant, settings, write, print_note)
             return delegated_sign_in().credentials(mailbox, settings)
 
         ConnectRequest(address, from_file, since, include, exclude, bodies).connect("graph", obtain)

@@ -7,24 +7,17 @@ from dataclasses import replace
 import typer
 
 from pipeline.actions.mailboxes import DEFAULT_SINCE, parse_address
+from pipeline.actions.mailboxes.logins import APP_PASSWORD, parse_port, password_advice, suggested_login
 from pipeline.errors import InvalidArgument, NeedsAuth, Unavailable
 from pipeline.library.results import MailboxStatus
 from pipeline.model import OPERATOR, Json, MailboxState
 from pipeline.sources import PROVIDERS
 from pipeline.sources.imap.credentials import check_host, obtain_credentials
 from pipeline.sources.imap.known_providers import KnownProvider, provider_of_address, provider_of_host
-from pipeline.sources.imap.login import TLS_PORT, ImapLogin
+from pipeline.sources.imap.login import ImapLogin
 from postroom.cli.dates import parse_since
 from postroom.cli.init.dialog import ask, heading, say, warn
 from postroom.wiring import Program
-
-_APP_PASSWORD = (
-    "Most providers want an app password: a separate password for one program, which you can revoke at any time. "
-    "Postroom stores it encrypted, changes nothing in your mailbox, and marks no mail as read."
-)
-_UNKNOWN_PROVIDER_ADVICE = (
-    "Look for app passwords in your account's security settings. If there are none, use your normal password."
-)
 
 
 def connect_mailbox(program: Program) -> str:
@@ -65,7 +58,7 @@ def _is_usable(mailbox: MailboxStatus) -> bool:
 def _log_in(address: str) -> Json:
     """Asks until the server accepts the login, and returns the credentials to store."""
     provider = provider_of_address(address)
-    login = ImapLogin(address, (provider and provider.host) or "", TLS_PORT, address, password="")
+    login = suggested_login(address)
     if provider is None:
         say(
             "\nPostroom does not know this domain's IMAP server. Your provider's help pages name it. "
@@ -98,19 +91,13 @@ def _log_in(address: str) -> Json:
 def _ask_server(login: ImapLogin) -> ImapLogin:
     host = ask("IMAP server", _parse_host, login.host or None)
     _stop_if_oauth(provider_of_host(host), login.address)
-    port = ask("Port", _parse_port, str(login.port))
+    port = ask("Port", parse_port, str(login.port))
     return replace(login, host=host, port=port, ca_file=None)
 
 
 def _parse_host(typed: str) -> str:
     check_host(typed, "imap.example.com", "the port")
     return typed
-
-
-def _parse_port(typed: str) -> int:
-    if not (typed.isdecimal() and len(typed) <= 5 and 0 < int(typed) < 65536):
-        raise InvalidArgument(f"A port is a number from 1 to 65535. Most servers use {TLS_PORT}.")
-    return int(typed)
 
 
 def _stop_if_oauth(provider: KnownProvider | None, address: str) -> None:
@@ -122,8 +109,8 @@ def _stop_if_oauth(provider: KnownProvider | None, address: str) -> None:
 
 def _explain_password(provider: KnownProvider | None) -> None:
     heading("Your password")
-    say(f"{_APP_PASSWORD}\n")
-    say(f"{provider.name}: {provider.advice}" if provider else _UNKNOWN_PROVIDER_ADVICE)
+    say(f"{APP_PASSWORD}\n")
+    say(password_advice(provider))
 
 
 def _explain_failure(error: Exception, login: ImapLogin) -> ImapLogin:

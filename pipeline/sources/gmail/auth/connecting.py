@@ -1,5 +1,6 @@
 """Gets and verifies a mailbox's credentials from an OAuth client, service account or authorized user file."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -20,17 +21,29 @@ def obtain_credentials(
     path: Path, address: str, settings: Settings, person: SignInPrompt, *, drive: bool = False, write: bool = False
 ) -> Json:
     stored = load_credentials(path, address, settings)
-    is_token_file = stored["type"] == "authorized_user"
     choices = {"drive": drive, "write": write, "file": str(path.absolute())}  # for the reconnect command in errors
+    if stored["type"] == "client":
+        from pipeline.sources.gmail.auth.sign_in import sign_in
 
+        stored = sign_in(stored, address, *sign_in_scopes(choices), person)
+    return verified_credentials(stored, choices, address, settings, person.tell)
+
+
+def sign_in_scopes(choices: Json) -> tuple[list[str], list[str]]:
+    """Returns the scopes that are required, and those that the user may refuse."""
+    return chosen_scopes(choices), [MODIFY_SCOPE] if choices["write"] else []
+
+
+def verified_credentials(
+    stored: Json, choices: Json, address: str, settings: Settings, tell: Callable[[str], None]
+) -> Json:
+    """Verifying now reports a wrong account or missing delegation before it can replace working credentials."""
     from pipeline.sources.gmail.api import GmailApi
     from pipeline.sources.gmail.auth.authorization import access_token, build_credentials, google_credentials
-    from pipeline.sources.gmail.auth.sign_in import sign_in
     from pipeline.sources.gmail.failures import reconnect_advice
 
-    if stored["type"] == "client":
-        stored = sign_in(stored, address, chosen_scopes(choices), [MODIFY_SCOPE] if write else [], person)
-    # Verifying now reports a wrong account or missing delegation before it can replace working credentials.
+    drive, write = choices["drive"], choices["write"]
+    is_token_file = stored["type"] == "authorized_user" and not stored.get("signed_in")
     account = Account(address, stored | choices, now(), lambda _: None)
     try:
         with closing(GmailApi(account, settings)) as api:
@@ -38,7 +51,7 @@ def obtain_credentials(
     except Unavailable as error:
         if isinstance(error, NeedsAuth) or write or not is_token_file:
             raise
-        person.tell(f"The credentials of {address} could not be checked. {error} Run `postroom doctor` later.")
+        tell(f"The credentials of {address} could not be checked. {error} Run `postroom doctor` later.")
     advice = reconnect_advice(address, account.credentials)
     if drive and stored["type"] == "service_account":
         access_token(google_credentials(account, [DRIVE_SCOPE]), address, advice)

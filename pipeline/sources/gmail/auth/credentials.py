@@ -14,13 +14,34 @@ COMPOSE_SCOPE = "https://www.googleapis.com/auth/gmail.compose"
 MODIFY_SCOPE = "https://www.googleapis.com/auth/gmail.modify"  # does not allow permanent deletion
 DRIVE_SCOPE = "https://www.googleapis.com/auth/drive.readonly"
 GOOGLE_AUTH_URI = "https://accounts.google.com/o/oauth2/v2/auth"
+# The endpoints that Google writes into the files that it issues.
+GOOGLE_ENDPOINTS = (
+    GOOGLE_TOKEN_URI,
+    GOOGLE_AUTH_URI,
+    "https://accounts.google.com/o/oauth2/auth",
+    "https://accounts.google.com/o/oauth2/token",
+    "https://www.googleapis.com/oauth2/v4/token",
+)
 USER_FIELDS = ("client_id", "client_secret", "refresh_token")
 FILE_ADVICE = "Give the JSON file of an OAuth client, of a service account's key or of an authorized user."
 
 
 def load_credentials(path: Path, address: str, settings: Settings) -> Json:
     """Makes no request. The credentials' owner is checked by `obtain_credentials` and at each use."""
-    stored = read_credentials(path)
+    return _check_suits(read_credentials(path), address)
+
+
+def load_uploaded_credentials(data: bytes, address: str, settings: Settings) -> Json:
+    """A file from a web user must not choose where this server sends requests, or where the browser is sent."""
+    stored = _parse_credentials(data, "the file")
+    allowed = (*GOOGLE_ENDPOINTS, f"{settings.gmail_api_url}/token", f"{settings.gmail_api_url}/auth")
+    for name in ("token_uri", "auth_uri"):
+        if name in stored and stored[name] not in allowed:
+            raise InvalidArgument(f"The {name} in the file is not Google's. Upload the file as Google issued it.")
+    return _check_suits(stored, address)
+
+
+def _check_suits(stored: Json, address: str) -> Json:
     if stored["type"] == "service_account" and address.lower().endswith(("@gmail.com", "@googlemail.com")):
         raise InvalidArgument(f"A service account reads only Workspace mailboxes. For {address}, give an OAuth client.")
     return stored
@@ -33,53 +54,57 @@ def chosen_scopes(stored: Json) -> list[str]:
 
 def read_credentials(path: Path) -> Json:
     """The result's `type` is `client` (a user must still sign in), `service_account` or `authorized_user`."""
-    content = _read_json(path)
+    try:
+        with path.open("rb") as file:
+            return _parse_credentials(file.read(MB + 1), str(path))
+    except OSError as error:
+        raise InvalidArgument(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _parse_credentials(data: bytes, source: str) -> Json:
+    """Keeps only known fields. Other kinds of Google credentials can name URLs to fetch, files and commands."""
+    content = _parse_json(data, source)
     if "web" in content:
-        raise InvalidArgument(f"{path} is an OAuth client for a web application. Create one of the type Desktop app.")
+        raise InvalidArgument(f"{source} is an OAuth client for a web application. Create one of the type Desktop app.")
     if isinstance(client := content.get("installed"), dict):
-        auth_uri = _endpoint(path, client, "auth_uri", GOOGLE_AUTH_URI)
-        return _required_fields(path, client, "client", ("client_id", "client_secret")) | {"auth_uri": auth_uri}
+        auth_uri = _endpoint(source, client, "auth_uri", GOOGLE_AUTH_URI)
+        return _required_fields(source, client, "client", ("client_id", "client_secret")) | {"auth_uri": auth_uri}
     if content.get("type") != "service_account":
-        return _required_fields(path, content, "authorized_user", USER_FIELDS)
+        return _required_fields(source, content, "authorized_user", USER_FIELDS)
 
     from google.auth.crypt import RSASigner
 
-    stored = _required_fields(path, content, "service_account", ("client_email", "private_key"))
+    stored = _required_fields(source, content, "service_account", ("client_email", "private_key"))
     try:
         RSASigner.from_string(stored["private_key"])
     except (ValueError, TypeError):
-        raise InvalidArgument(f"The private_key in {path} is damaged. Download a new key.") from None
+        raise InvalidArgument(f"The private_key in {source} is damaged. Download a new key.") from None
     return stored | {name: str(content[name]) for name in ("private_key_id", "client_id") if name in content}
 
 
-def _required_fields(path: Path, content: Json, type: str, names: tuple[str, ...]) -> Json:
+def _required_fields(source: str, content: Json, type: str, names: tuple[str, ...]) -> Json:
     if missing := [name for name in names if not (isinstance(content.get(name), str) and content[name].strip())]:
-        raise InvalidArgument(f"{path} has no {' and no '.join(missing)}. {FILE_ADVICE}")
-    token_uri = _endpoint(path, content, "token_uri", GOOGLE_TOKEN_URI)
+        raise InvalidArgument(f"{source} has no {' and no '.join(missing)}. {FILE_ADVICE}")
+    token_uri = _endpoint(source, content, "token_uri", GOOGLE_TOKEN_URI)
     return {"type": type, "token_uri": token_uri} | {name: content[name].strip() for name in names}
 
 
-def _endpoint(path: Path, content: Json, name: str, default: str) -> str:
+def _endpoint(source: str, content: Json, name: str, default: str) -> str:
     url: str = content.get(name) or default
     if not _is_safe_for_secrets(url):
-        raise InvalidArgument(f"The {name} in {path} must be an https URL (plain http is for loopback only).")
+        raise InvalidArgument(f"The {name} in {source} must be an https URL (plain http is for loopback only).")
     return url
 
 
-def _read_json(path: Path) -> Json:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MB + 1)
-    except OSError as error:
-        raise InvalidArgument(f"Cannot read {path}: {error.strerror}.") from None
+def _parse_json(data: bytes, source: str) -> Json:
     if len(data) > MB:
-        raise InvalidArgument(f"{path} is too large to be a credentials file. {FILE_ADVICE}")
+        raise InvalidArgument(f"{source} is too large to be a credentials file. {FILE_ADVICE}")
     try:
         content = json.loads(data)  # given bytes, it reads UTF-8 and UTF-16, with or without a BOM
     except (ValueError, RecursionError):
-        raise InvalidArgument(f"{path} is not valid JSON. {FILE_ADVICE}") from None
+        raise InvalidArgument(f"{source} is not valid JSON. {FILE_ADVICE}") from None
     if not isinstance(content, dict):
-        raise InvalidArgument(f"{path} is not a JSON object. {FILE_ADVICE}")
+        raise InvalidArgument(f"{source} is not a JSON object. {FILE_ADVICE}")
     return content
 
 

@@ -17,20 +17,31 @@ RERUN = "Run the command again"
 
 
 def sign_in(client: Json, address: str, scopes: list[str], optional: list[str], person: SignInPrompt) -> Json:
-    """The consent page also asks for the `optional` scopes, but the user may leave them unticked."""
-    # Otherwise oauthlib refuses plain http, which `read_credentials` allows for loopback, and raises a bare Warning
-    # when the granted scopes differ from those asked for, which is checked below. It has no arguments for either.
-    os.environ.update(OAUTHLIB_INSECURE_TRANSPORT="1", OAUTHLIB_RELAX_TOKEN_SCOPE="1")
-    redirect_uri = f"http://127.0.0.1:{person.port}/"
-    flow = Flow.from_client_config({"installed": client}, scopes + optional, redirect_uri=redirect_uri)
-    # Without prompt="consent", a second sign-in gives no refresh token.
-    url, state = flow.authorization_url(prompt="consent", login_hint=address)
+    begun = begin_sign_in(client, address, scopes, optional, person.port)
     person.tell(f"Sign in to Google as {address}.")
-    answer = person.visit(url)
+    return finish_sign_in(client, begun, person.visit(begun["auth_uri"]))
+
+
+def begin_sign_in(
+    client: Json, address: str, scopes: list[str], optional: list[str], port: int, state: str | None = None
+) -> Json:
+    """The user opens the result's `auth_uri`. That page also asks for the `optional` scopes, which may be refused."""
+    redirect_uri = f"http://127.0.0.1:{port}/"
+    flow = _flow(client, scopes + optional, redirect_uri=redirect_uri)
+    # Without prompt="consent", a second sign-in gives no refresh token.
+    url, state = flow.authorization_url(prompt="consent", login_hint=address, state=state)
+    begun = {"auth_uri": url, "state": state, "redirect_uri": redirect_uri}
+    return begun | {"code_verifier": flow.code_verifier, "scopes": scopes}
+
+
+def finish_sign_in(client: Json, begun: Json, answer: dict[str, str]) -> Json:
+    """`answer` holds the query parameters of Google's redirect."""
+    state, scopes = begun["state"], begun["scopes"]
     if not secrets.compare_digest(answer.get("state", "").encode(), state.encode()):
         raise InvalidArgument(f"That answer belongs to another sign-in. {RERUN}, and use the address that it prints.")
     if "code" not in answer:
         raise InvalidArgument(f"Google gave no access ({one_line(answer.get('error', ''))}). {RERUN}, and allow it.")
+    flow = _flow(client, scopes, redirect_uri=begun["redirect_uri"], code_verifier=begun["code_verifier"])
     tokens = _fetch_tokens(flow, answer["code"])
     if missing := [scope for scope in scopes if scope not in tokens.get("scope", scopes)]:
         raise InvalidArgument(f"The sign-in did not grant {' or '.join(missing)}. {RERUN}, and tick every box.")
@@ -38,6 +49,13 @@ def sign_in(client: Json, address: str, scopes: list[str], optional: list[str], 
         raise InvalidArgument("Google gave no lasting access. Use an OAuth client of the type Desktop app.")
     kept = {name: client[name] for name in ("client_id", "client_secret", "token_uri")}
     return kept | {"type": "authorized_user", "refresh_token": tokens["refresh_token"], "signed_in": True}
+
+
+def _flow(client: Json, scopes: list[str], **options: str) -> Flow:
+    # Otherwise oauthlib refuses plain http, which `read_credentials` allows for loopback, and raises a bare Warning
+    # when the granted scopes differ from those asked for, which is checked above. It has no arguments for either.
+    os.environ.update(OAUTHLIB_INSECURE_TRANSPORT="1", OAUTHLIB_RELAX_TOKEN_SCOPE="1")
+    return Flow.from_client_config({"installed": client}, scopes, **options)
 
 
 def _fetch_tokens(flow: Flow, code: str) -> Json:

@@ -306,6 +306,11 @@ class Program:
         self._exit_stack.callback(worker.close)
         return worker
 
+    @cached_property
+    def job_context(self) -> "JobContext":
+        """The context for requests that do a job's work themselves, as an erasure does."""
+        return self._job_context()
+
     def _job_context(self) -> "JobContext":
         from pipeline.extract.ocr import engine_version
         from pipeline.jobs.context import JobContext

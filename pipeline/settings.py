@@ -154,6 +154,8 @@ class Settings(BaseSettings):
     oauth_audience: str | None = None
     oauth_mailboxes_claim: str = "email"
     oauth_scopes: OAuthScopes = frozenset()
+    oauth_client_id: str | None = None
+    oauth_client_secret: SecretStr | None = None
     mcp_origins: Origins = frozenset()
 
     poll_seconds: PositiveFloat = 60

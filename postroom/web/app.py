@@ -6,12 +6,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_server.http import http_app
 from pipeline.actions.uploads import UPLOAD_PATH
+from pipeline.errors import InvalidArgument
 from pipeline.model import MB
+from pipeline.settings import Settings
 from pipeline.sources.gmail.push import PushVerifier
 from pipeline.store.objects.folder import FolderBucket
 from postroom.web.api import build_api
 from postroom.web.auth.bearer import mcp_token_verifier
 from postroom.web.auth.oauth import OAuthTokenVerifier
+from postroom.web.auth.single_sign_on import SingleSignOn
 from postroom.web.console import add_console
 from postroom.web.error_responses import add_error_handlers, add_http_exception_handler, error_middleware
 from postroom.web.files.downloads import downloads_router
@@ -53,10 +56,18 @@ def build_app(program: Program, host: str) -> FastAPI:
     if isinstance(program.bucket, FolderBucket):
         app.include_router(downloads_router(program.library, program.local_links, program.bucket))
     app.include_router(upload_urls_router(program))
-    add_console(app)
+    add_console(app, _single_sign_on(settings, oauth))
     app.mount("/api/v1", build_api(program))
     app.mount("/", mcp.app)
     return app
+
+
+def _single_sign_on(settings: Settings, oauth: OAuthTokenVerifier | None) -> SingleSignOn | None:
+    if not settings.oauth_client_id:
+        return None
+    if oauth is None:
+        raise InvalidArgument("POSTROOM_OAUTH_CLIENT_ID needs POSTROOM_OAUTH_ISSUER, where people sign in.")
+    return SingleSignOn(settings.oauth_client_id, settings, oauth)
 
 
 def _body_limit_middleware(app: ASGIApp) -> ASGIApp:

@@ -24,9 +24,11 @@ HTTP_STATUS = {
     "UNAVAILABLE": 503,
 }
 _ERROR_CODE_BY_STATUS = {status: code for code, status in HTTP_STATUS.items()} | {405: "NOT_SUPPORTED"}
+NO_SUCH_ROUTE = "There is no such route. /api/v1/docs lists those of REST. MCP is at /mcp, and the console at /."
+UNEXPECTED_FAILURE = "Postroom failed unexpectedly. Its log says why."
 # These replace the framework's default messages, such as "Not Found".
 _MESSAGE_BY_STATUS = {
-    404: "There is no such route. /api/v1/docs lists those of REST. MCP is at /mcp, and the console at /.",
+    404: NO_SUCH_ROUTE,
     405: "This route does not take this method. /api/v1/docs lists those that it takes.",
     413: "The request's body is larger than this route takes.",
 }
@@ -73,9 +75,7 @@ def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def handle_unexpected_error(_: Request, error: Exception) -> JSONResponse:
         """After this response, uvicorn logs the error and closes the connection."""
-        return _json_error(
-            500, "UNAVAILABLE", "Postroom failed unexpectedly. Its log says why.", {"Connection": "close"}
-        )
+        return _json_error(500, "UNAVAILABLE", UNEXPECTED_FAILURE, {"Connection": "close"})
 
     add_http_exception_handler(app)
     app.add_middleware(_json_413_middleware)

@@ -11,8 +11,11 @@ from pipeline.signing_keys import SigningKeys, fetch_key_document, key_server_cl
 CACHE_SECONDS = 600  # a key that the issuer has withdrawn may be trusted for this long
 
 
-class _Discovery(BaseModel):
+class _Discovery(BaseModel, extra="allow"):
     issuer: str
+
+
+class _KeyLocation(BaseModel):
     jwks_uri: str
 
 
@@ -36,7 +39,13 @@ def _fetch_signing_keys(url: str) -> list[Json]:
 
 
 def _discover_jwks_url(issuer: str) -> str:
-    """Returns the JWKS URL. OpenID Connect puts `.well-known` after the issuer's path, and RFC 8414 before it."""
+    url = _KeyLocation.model_validate(discover(issuer)).jwks_uri
+    TypeAdapter(ProviderUrl).validate_python(url)  # requires https, except on loopback
+    return url
+
+
+def discover(issuer: str) -> Json:
+    """OpenID Connect puts `.well-known` after the issuer's path, and RFC 8414 before it."""
     base = urlsplit(issuer.rstrip("/"))
     with key_server_client() as http:
         reply = http.get(f"{base.geturl()}/.well-known/openid-configuration")
@@ -45,5 +54,4 @@ def _discover_jwks_url(issuer: str) -> str:
     document = _Discovery.model_validate_json(reply.raise_for_status().content)
     if document.issuer != issuer:
         raise ValueError(f"it calls itself {document.issuer!r}, and the setting must match that exactly")
-    TypeAdapter(ProviderUrl).validate_python(document.jwks_uri)  # requires https, except on loopback
-    return document.jwks_uri
+    return document.model_dump()

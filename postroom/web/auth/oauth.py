@@ -1,4 +1,4 @@
-"""Verifies access tokens from the configured OAuth issuer, and maps their claims to a caller."""
+"""Verifies tokens from the configured OAuth issuer, and maps their claims to a caller."""
 
 import logging
 from contextlib import suppress
@@ -37,10 +37,14 @@ class OAuthTokenVerifier:
 
     def caller(self, token: str) -> OAuthCaller | None:
         """Returns None for an invalid token. Raises `Unavailable` if the issuer's keys cannot be fetched."""
+        claims = self.verified_claims(token, self._audience)
+        return self.caller_from_claims(claims) if claims else None
+
+    def verified_claims(self, token: str, audience: str) -> Json | None:
         try:
             header = jwt.get_unverified_header(token)
             # Check the claims before the signature, so that a token with invalid claims causes no key fetch.
-            claims = self._decode_claims(token, None)
+            claims = self._decode_claims(token, audience, None)
         except (jwt.PyJWTError, ValueError, TypeError, RecursionError) as error:
             log.info("An OAuth token was refused: %s", type(error).__name__)
             return None
@@ -49,16 +53,15 @@ class OAuthTokenVerifier:
         for key in self._keys.find(header.get("kid")):
             if key.get("alg", algorithm) == algorithm:
                 try:
-                    claims = self._decode_claims(token, jwt.PyJWK(key, algorithm))
+                    return self._decode_claims(token, audience, jwt.PyJWK(key, algorithm))
                 except (jwt.PyJWTError, ValueError, TypeError):
                     continue
-                return self._caller(claims)
         log.info("An OAuth token was refused: no key of the issuer signed it")
         return None
 
-    def _caller(self, claims: Json) -> OAuthCaller:
+    def caller_from_claims(self, claims: Json) -> OAuthCaller:
         name, mailboxes, notice = f"oauth:{claims['sub']}", self._mailboxes(claims), None
-        if cause := self._why_no_mailbox(claims, mailboxes):
+        if cause := self.why_no_mailbox(claims):
             self._warn_once("%s sees no mailbox: %s. Check POSTROOM_OAUTH_MAILBOXES_CLAIM.", name, cause)
             notice = (
                 f"Note: This sign-in sees no mailbox, so no mail can be found or read: {cause}. "
@@ -66,8 +69,8 @@ class OAuthTokenVerifier:
             )
         return OAuthCaller(name, mailboxes, self._scopes(claims), frozenset(self.sign_in.scopes.values()), notice)
 
-    def _why_no_mailbox(self, claims: Json, mailboxes: frozenset[str]) -> str | None:
-        if not mailboxes:
+    def why_no_mailbox(self, claims: Json) -> str | None:
+        if not (mailboxes := self._mailboxes(claims)):
             if claims.get(self._mailboxes_claim) and self._is_email_unverified(claims):
                 return "the token's `email` counts only with `email_verified`, which is missing or false"
             return f"the token names no mailbox in its `{self._mailboxes_claim}` claim"
@@ -75,13 +78,13 @@ class OAuthTokenVerifier:
             return None
         return f"Postroom has no mailbox named {' or '.join(map(repr, sorted(mailboxes)[:3]))}"
 
-    def _decode_claims(self, token: str, key: jwt.PyJWK | None) -> Json:
+    def _decode_claims(self, token: str, audience: str, key: jwt.PyJWK | None) -> Json:
         return jwt.decode(
             token,
             key or "",
             ALGORITHMS,
             issuer=self._issuer,
-            audience=self._audience,
+            audience=audience,
             leeway=CLOCK_SKEW_SECONDS,
             options={
                 "verify_signature": key is not None,

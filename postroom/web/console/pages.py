@@ -1,10 +1,12 @@
 """What all console pages share: authentication, templates, security headers and the error page."""
 
+import re
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Annotated, Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 import jinja2
 import jwt
@@ -18,6 +20,7 @@ from pipeline.errors import InvalidArgument, PostroomError
 from pipeline.library import Library
 from pipeline.model import Caller, Scope
 from postroom.web.auth.bearer import authenticate
+from postroom.web.auth.cookies import delete_cookie, read_cookie, set_cookie
 from postroom.web.console import template_filters
 from postroom.web.error_responses import HTTP_STATUS, Unauthenticated
 from postroom.wiring import Program
@@ -33,7 +36,10 @@ SECURITY_HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_NOTICE_COOKIE = "postroom_notice"
+# Matches a path on this site. Browsers treat `//host` and `/\host` as another site, and ignore tabs and line breaks.
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+_NOTICE_COOKIE = "notice"
 _MAX_NOTICE_BYTES = 2000  # browsers drop a cookie of more than 4,096 bytes
 
 # Unicode bidirectional controls are removed. A sender could use them to reverse text, even outside a <bdi> element.
@@ -85,7 +91,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: obje
     )
     response = HTMLResponse(page, status)
     if notice:
-        response.delete_cookie(_NOTICE_COOKIE)
+        delete_cookie(request, response, _NOTICE_COOKIE)
     return response
 
 
@@ -93,16 +99,31 @@ def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
 
+def local_path(address: str) -> str:
+    """Returns the home page in place of an address that could lead to another site."""
+    return address if _LOCAL_PATH.fullmatch(address) else "/"
+
+
+def requested_address(request: Request) -> str:
+    return f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
+
+
+def _page_with_form(request: Request) -> str:
+    with suppress(ValueError):
+        return local_path(urlsplit(request.headers.get("Referer", ""))._replace(scheme="", netloc="").geturl())
+    return "/"
+
+
 def redirect_with_notice(request: Request, url: str, notice: str) -> RedirectResponse:
     """The next page shows the notice once. It is signed for this session, so no one else can put words on a page."""
     signed = jwt.PyJWS().encode(notice.encode()[:_MAX_NOTICE_BYTES], request.state.session.cookie, "HS256")
     response = redirect(url)
-    response.set_cookie(_NOTICE_COOKIE, signed, max_age=60, httponly=True, samesite="lax")
+    set_cookie(request, response, _NOTICE_COOKIE, signed, timedelta(minutes=5))
     return response
 
 
 def _pending_notice(request: Request, session: Session | None) -> str | None:
-    if session and (signed := request.cookies.get(_NOTICE_COOKIE)):
+    if session and (signed := read_cookie(request, _NOTICE_COOKIE)):
         with suppress(jwt.PyJWTError):
             notice: bytes = jwt.PyJWS().decode(signed, session.cookie, ["HS256"])
             return notice.decode(errors="ignore")
@@ -153,8 +174,6 @@ def console_router() -> APIRouter:
 
 def _error_page(request: Request, error: PostroomError) -> Response:
     if isinstance(error, Unauthenticated) and "Authorization" not in request.headers:
-        target = f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
-        return redirect(
-            "/login" if target == "/" or request.method == "POST" else f"/login?{urlencode({'next': target})}"
-        )
+        target = _page_with_form(request) if request.method == "POST" else requested_address(request)
+        return redirect("/login" if target == "/" else f"/login?{urlencode({'next': target})}")
     return render(request, "refusal.html", HTTP_STATUS[error.code], error=error)

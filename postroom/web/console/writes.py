@@ -36,7 +36,6 @@ async def _sent_csrf_token(request: Request) -> str:
 def _form_sender(request: Request, csrf_token: Annotated[str, Depends(_sent_csrf_token)]) -> Caller:
     reject_cross_site_request(request)
     session = console_session(request.app.state.program, request)
-    request.state.viewer = session.caller
     if not hmac.compare_digest(csrf_token.encode(errors="replace"), session.csrf_token.encode()):
         raise Forbidden("This form is out of date, so nothing was changed. Go back, reload the page and try again.")
     return session.caller

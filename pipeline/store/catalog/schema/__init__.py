@@ -327,8 +327,9 @@ sign_in = Table(
     "sign_in",
     metadata,
     Column("digest", Text, primary_key=True),
-    Column("kind", Text, nullable=False),  # link or cookie
-    Column("token_digest", Text),  # null for the operator
+    Column("kind", Text, nullable=False),  # link, session, sso, or cookie for a session that only reads
+    Column("token_digest", Text),  # null for the operator and for single sign-on
+    Column("person", Json),  # the name, mailboxes and scopes that single sign-on gave
     Column("expires_at", Timestamp, nullable=False),
 )
 

@@ -7,17 +7,19 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
 from pipeline.model import Json
+from postroom.web.console.template_filters import format_commands
 
 
 def docs_router() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    template = Environment(autoescape=True).from_string(
-        files(__package__).joinpath("description.html").read_text("utf-8")
-    )
+    templates = Environment(autoescape=True)
+    templates.filters["commands"] = format_commands
+    template = templates.from_string(files(__package__).joinpath("description.html").read_text("utf-8"))
 
     @router.get("/docs")
     def docs(request: Request) -> HTMLResponse:
-        page = template.render(api=request.app.openapi(), type_of=_describe_type)
+        base_url = request.app.state.program.settings.public_url or f"{request.url.scheme}://{request.url.netloc}"
+        page = template.render(api=request.app.openapi(), base_url=base_url, type_of=_describe_type)
         return HTMLResponse(page, headers={"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"})
 
     return router

@@ -15,7 +15,7 @@ from postroom.web.console.template_filters import page_url, url
 class Trail:
     q: str = ""
     cursor: str = ""  # of the page of results
-    mark: str = ""  # the words that search used in place of misspelt ones
+    corrected: str = ""  # the words that search used in place of misspelt ones
 
     @property
     def fields(self) -> dict[str, str]:
@@ -24,7 +24,7 @@ class Trail:
     @property
     def wanted(self) -> list[RankingTerm]:
         """The terms to highlight."""
-        return _terms(self.q) + _terms(self.mark)
+        return _terms(self.q) + _terms(self.corrected)
 
     def page_url(self, id: str, page: int | None = None) -> str:
         return url(page_url(id, page), **self.fields)

@@ -1,4 +1,4 @@
-"""The configuration with which a client starts `postroom mcp`."""
+"""The configuration with which a client starts `postroom mcp`, or connects to `postroom serve`."""
 
 import json
 from collections.abc import Iterable
@@ -35,5 +35,23 @@ def format_configuration(client: Client, command: list[str], home: Path) -> str:
         # --env takes any number of values, so the server's name must not come right after it.
         options = ["--env", f"POSTROOM_HOME={home}", "--scope", "user", "--transport", "stdio"]
         return join_command(["claude", "mcp", "add", *options, SERVER_NAME, "--", *command])
-    configuration = server_configuration(client, command, home)
+    return _serialize(client, server_configuration(client, command, home))
+
+
+def format_http_configuration(client: Client, url: str) -> str | None:
+    """Has the word TOKEN in place of a token. Returns None for a client whose file cannot name a URL."""
+    if client.url_key is None:
+        return None
+    if client.name == "claude-code":
+        # --header takes any number of values, so it comes last.
+        options = ["--scope", "user", "--transport", "http"]
+        return join_command(
+            ["claude", "mcp", "add", *options, SERVER_NAME, url, "--header", "Authorization: Bearer TOKEN"]
+        )
+    server = {client.url_key: url, client.headers_key: {"Authorization": "Bearer TOKEN"}}
+    typed = {"type": "http", **server} if client.names_http_transport else server
+    return _serialize(client, {client.servers_key: {SERVER_NAME: typed}})
+
+
+def _serialize(client: Client, configuration: dict[str, Any]) -> str:
     return tomlkit.dumps(configuration).strip() if client.syntax == "TOML" else json.dumps(configuration, indent=2)

@@ -21,6 +21,9 @@ class Client:
     servers_key: str = "mcpServers"
     names_transport: bool = False  # whether an entry says "type": "stdio"
     is_desktop_application: bool = False  # such a client runs on Windows when Postroom runs inside WSL
+    url_key: str | None = "url"  # of a server over HTTP; None if the client's file cannot name one
+    headers_key: str = "headers"
+    names_http_transport: bool = False  # whether such an entry says "type": "http"
 
 
 def _claude_desktop_file(folders: UserFolders) -> Path:
@@ -45,6 +48,7 @@ CLIENTS = {
             _claude_desktop_file,
             "JSON",
             is_desktop_application=True,
+            url_key=None,
         ),
         Client(
             "claude-code",
@@ -70,6 +74,7 @@ CLIENTS = {
             lambda folders: folders.applications / "Code/User/mcp.json",
             "JSONC",
             servers_key="servers",
+            names_http_transport=True,
             names_transport=True,
             is_desktop_application=True,
         ),
@@ -80,6 +85,7 @@ CLIENTS = {
             lambda folders: _folder("CODEX_HOME", folders.home / ".codex") / "config.toml",
             "TOML",
             servers_key="mcp_servers",
+            headers_key="http_headers",
         ),
         Client(
             "gemini-cli",
@@ -87,6 +93,7 @@ CLIENTS = {
             "Add this to ~/.gemini/settings.json, or to .gemini/settings.json for one project.",
             lambda folders: _folder("GEMINI_CLI_HOME", folders.home) / ".gemini/settings.json",
             "JSONC",
+            url_key="httpUrl",
         ),
     )
 }

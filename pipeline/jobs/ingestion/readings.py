@@ -16,7 +16,8 @@ from pipeline.jobs.erasure.scheduling import SubjectErased, add_garbage, schedul
 from pipeline.jobs.ingestion.settle import settle
 from pipeline.jobs.queue.claimed_job import Job, LeaseLost, writing_together
 from pipeline.model import Json, Page, Reading, Status
-from pipeline.store.catalog.schema import attachment, blob, page
+from pipeline.store.catalog.schema import attachment, blob, message, page
+from pipeline.store.catalog.schema.passwords import file_password
 from pipeline.store.catalog.tables.index_log import log_blob_change
 from pipeline.store.catalog.tables.job_table import Kind, Lane, Work, enqueue
 from pipeline.store.catalog.tables.records import page_rows, pages_of, to_page
@@ -85,9 +86,18 @@ def save_readings(context: JobContext, results: Sequence[ExtractResult]) -> None
                 lane = Lane.OCR if each.job.lane == Lane.TEXT else Lane.BACKFILL_OCR
                 enqueue(db, lane, [ocr_work(each.row, each.reading)])
             settle(db, update_blob(db, each.row, **outcome))
+            if each.reading.status == Status.LOCKED and each.row.reader_version is None:
+                _queue_newer_passwords(db, each.row)
             each.job.finish(db)
         if pages:
             db.execute(page.insert(), pages)
+
+
+def _queue_newer_passwords(db: sa.Connection, row: sa.Row[Any]) -> None:
+    """A password that was added while the file waited for its first extraction has not been tried on it."""
+    has_newer = sa.exists().where(file_password.c.created_at >= message.c.ingested_at)
+    messages = sa.select(message.c.id).join(attachment).where(attachment.c.blob_key == row.key, has_newer)
+    enqueue(db, Lane.BACKFILL_TEXT, [Work(Kind.REOPEN, id) for id in db.scalars(messages)])
 
 
 def blob_columns(reading: Reading, version: str) -> Json:

@@ -1,6 +1,7 @@
 """Builds the ASGI app with all routes of `postroom serve`."""
 
 from fastapi import FastAPI
+from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -16,8 +17,10 @@ from postroom.web.auth.bearer import mcp_token_verifier
 from postroom.web.auth.oauth import OAuthTokenVerifier
 from postroom.web.auth.single_sign_on import SingleSignOn
 from postroom.web.console import add_console
+from postroom.web.console.settings import upload
 from postroom.web.error_responses import add_error_handlers, add_http_exception_handler, error_middleware
 from postroom.web.files.downloads import downloads_router
+from postroom.web.files.request_body import is_form
 from postroom.web.files.upload_urls import upload_urls_router
 from postroom.web.hooks import hooks_router
 from postroom.web.monitoring.routes import monitoring_router
@@ -74,7 +77,14 @@ def _body_limit_middleware(app: ASGIApp) -> ASGIApp:
     limited = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
 
     async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
-        is_upload = (scope.get("method"), scope.get("path")) in UPLOAD_ROUTES
-        await (app if is_upload else limited)(scope, receive, send)
+        await (app if _is_upload(scope) else limited)(scope, receive, send)
 
     return middleware
+
+
+def _is_upload(scope: Scope) -> bool:
+    route = (scope.get("method"), scope.get("path"))
+    if route == ("POST", upload.PATH):
+        # The console reads a form without a file into memory, to find its CSRF token, so the limit stays on for that.
+        return is_form(Headers(scope=scope).get("Content-Type", ""))
+    return route in UPLOAD_ROUTES

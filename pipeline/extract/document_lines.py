@@ -7,6 +7,7 @@ from itertools import islice
 
 from pipeline.extract.sections import MAX_SECTION_CHARACTERS, split_text
 from pipeline.model import Limits, Page, Reading, Status
+from pipeline.text.table_cells import quote_cell
 
 MAX_TITLE = 200
 # Superscript digits and signs are kept as such, so that 10² does not become 102.
@@ -86,7 +87,7 @@ def table_lines(rows: Sequence[Sequence[Cell]], header_rows: int = 0) -> list[Li
 
 def _cell_text(cell: Cell) -> str:
     text = " ".join(line.text + (";" if line.row and index < len(cell) else "") for index, line in enumerate(cell, 1))
-    return " ".join(text.split())
+    return quote_cell(" ".join(text.split()))
 
 
 def join_lines(lines: Sequence[Line]) -> str:

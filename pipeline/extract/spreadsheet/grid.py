@@ -8,6 +8,7 @@ from itertools import chain, islice
 
 from pipeline.extract.sections import MAX_SECTION_CHARACTERS
 from pipeline.model import Limits, Page, Reading, Status
+from pipeline.text.table_cells import quote_cell
 
 MAX_LINE = 4 * MAX_SECTION_CHARACTERS  # a longer row continues in the next section
 MAX_GAP = 100  # after more empty cells than this, the next cell is labelled with its column instead
@@ -110,9 +111,7 @@ def _row_text(row: SheetRow) -> str:
     shown: list[str] = []
     expected = 0
     for column, cell in sorted(row.cells.items()):
-        text = TABS_AND_NEWLINES.sub(" ", cell.strip())
-        if "|" in text and "|" in text.split():  # a lone "|" would read as a cell separator
-            text = f'"{text}"'
+        text = quote_cell(TABS_AND_NEWLINES.sub(" ", cell.strip()))
         if column - expected > MAX_GAP:
             text = f"[column {column_name(column)}] {text}"
         else:

@@ -13,6 +13,7 @@ from lxml.html import HtmlElement
 
 from pipeline.extract.text.plain_text import NOT_TEXT, DecodedText, choose_charset, decode_text, read_start
 from pipeline.model import Limits, Reading
+from pipeline.text.table_cells import quote_cell
 
 META_CHARSET = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # Browsers show content after these end tags, such as a second invoice, but libxml2 may drop it.
@@ -158,7 +159,18 @@ def _join_cells(row: HtmlElement, spans: dict[int, int]) -> None:
             inner.tag = "span"
             _surround(inner, " ", " ")
         cell.tag = "span"
+        if "|" in (text := " ".join(cell.text_content().split())) and quote_cell(text) != text:
+            _quote(cell)
         _surround(cell, " | " * column if cell is cells[0] else "", " | " * (following - column))
+
+
+def _quote(cell: HtmlElement) -> None:
+    """Quotes a cell that holds a lone pipe. Its markup is dropped, so that no space gets between text and quotes."""
+    for inner in cell.iterdescendants():
+        _simplify(inner)
+    text = " ".join(cell.text_content().split())
+    cell.clear(keep_tail=True)
+    cell.text = quote_cell(text)
 
 
 def _needs_space_after(element: HtmlElement) -> bool:

@@ -84,7 +84,7 @@ def test_a_word_file_gives_all_its_current_text_as_typed(reading, kind):
         "Travel | May | 80.00",
         "| June | 90.00",
         "Total |  | 4,270.00",
-        "Split | North | 60; South | 40 | 100",
+        'Split | "North | 60; South | 40" | 100',
         "Client: Harbour Ltd",
         "☒ Paperless",
         "Account: DE02 1203",

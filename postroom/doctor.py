@@ -15,6 +15,7 @@ import httpx
 from pipeline.env_file import read_env_file
 from pipeline.errors import PostroomError
 from pipeline.extract.ocr import engine_version
+from pipeline.failure_words import connection_failure
 from pipeline.jobs.embedding.backlog import EmbeddingBacklog
 from pipeline.library.monitoring.mailbox_status import MailboxRow
 from pipeline.library.results import MailboxStatus
@@ -135,7 +136,7 @@ def _check_link(url: str, expected: bytes, settings: Settings) -> Finding:
             return Finding(
                 True, f"Links were not checked: {origin} cannot be reached from here, as is usual inside a container."
             )
-        cause = type(error).__name__
+        cause = connection_failure(error)
     else:
         if reply.content == expected:
             return Finding(True, f"A link opens at {origin}.")
@@ -208,7 +209,9 @@ def _check_server(program: Program) -> Iterator[Finding]:
             httpx.get(f"{public_url}/healthz", timeout=10).raise_for_status()
         except httpx.HTTPError as error:
             fix = "Start `postroom serve`, and check the proxy and POSTROOM_PUBLIC_URL."
-            yield Finding(False, f"{public_url}/healthz does not answer ({type(error).__name__}). {fix}")
+            answered = isinstance(error, httpx.HTTPStatusError) and f"HTTP {error.response.status_code}"
+            cause = answered or connection_failure(error)
+            yield Finding(False, f"{public_url}/healthz does not answer ({cause}). {fix}")
         else:
             yield Finding(True, f"It answers at {public_url}.")
     elif url := program.serve_lock.url():

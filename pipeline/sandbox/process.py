@@ -1,5 +1,6 @@
 """Starts, calls and kills one child process of the sandbox."""
 
+import logging
 import sys
 import threading
 import time
@@ -11,6 +12,8 @@ from pipeline.errors import Unavailable
 from pipeline.model import MB, Limits
 from pipeline.operating_system.processes.limited_process import Cause, Exit, LimitedProcess, OverMemoryLimit
 from pipeline.sandbox.failures import Crashed, OutOfMemory, Raised, TimedOut
+
+log = logging.getLogger(__name__)
 
 CHILD_PROGRAM = Path(__file__).with_name("child.py")
 START_TIMEOUT_SECONDS = 60
@@ -50,7 +53,8 @@ class ChildProcess:
         if kind == "outage":
             raise Unavailable(f"A working file could not be read or written: {value}. Check the disk.")
         if kind == "raised":
-            raise Raised(f"failed ({value})")
+            log.info("A sandboxed call raised %s", value)
+            raise Raised("failed, perhaps because it is damaged")
         return value
 
     def has_ended(self) -> bool:

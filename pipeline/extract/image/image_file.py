@@ -1,4 +1,4 @@
-"""Counts an image's pages from its headers, without decoding the pixels. OCR adds their text later."""
+"""Counts an image's pages from its headers, and checks that it can be decoded. OCR adds the text later."""
 
 import errno
 import struct
@@ -13,6 +13,7 @@ from pipeline.unpack.detect.missing_libraries import missing_library
 from pipeline.unpack.spool import HEAD_BYTES
 
 CORRUPT = Reading(Status.CORRUPT, "The file is damaged or is not an image. Ask the sender to send it again.")
+CUT_OFF = Reading(Status.CORRUPT, "The image is cut off or damaged. Ask the sender to send it again.")
 TOO_SMALL = Reading(Status.NO_TEXT, "The image is too small to hold text.")
 SMALLEST_TEXT = (8, 16)  # pixels, the shorter side first
 # The exceptions that Pillow's parsers raise on a damaged file.
@@ -20,6 +21,30 @@ PARSE_ERRORS = (OSError, SyntaxError, ValueError, TypeError, LookupError, Runtim
 
 
 def read(file: Path, charset: str | None, limits: Limits) -> Reading:
+    reading = read_headers(file, limits)
+    # In a file with several pages, OCR names the damaged ones and reads the others.
+    return CUT_OFF if len(reading.pages) == 1 and not _can_decode(file, limits) else reading
+
+
+def _can_decode(file: Path, limits: Limits) -> bool:
+    try:
+        with open_image(file, limits) as image:
+            image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size
+            image.load()
+    except MemoryError:
+        pass  # this says nothing about the file, and OCR may have more memory
+    except (EOFError, *PARSE_ERRORS) as error:
+        _raise_if_disk_error(error)
+        return False
+    return True
+
+
+def _raise_if_disk_error(error: Exception) -> None:
+    if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
+        raise error
+
+
+def read_headers(file: Path, limits: Limits) -> Reading:
     sizes: list[tuple[int, int]] = []
     reason = None
     try:
@@ -36,8 +61,7 @@ def read(file: Path, charset: str | None, limits: Limits) -> Reading:
     except Image.DecompressionBombError:
         return _too_large(limits)
     except PARSE_ERRORS as error:
-        if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
-            raise  # a disk error, not a damaged file
+        _raise_if_disk_error(error)
         reason = f"The file is damaged after page {len(sizes):,}. Ask the sender to send it again."
     if not sizes:
         with file.open("rb") as source:

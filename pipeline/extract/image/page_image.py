@@ -46,7 +46,7 @@ def _count_pages(file: Path, media_type: str, limits: Limits) -> int:
             return len(document)
     from pipeline.extract.image import image_file
 
-    return len(image_file.read(file, None, limits).pages) or 1  # an image too small for text gives no pages
+    return len(image_file.read_headers(file, limits).pages) or 1  # an image too small for text gives no pages
 
 
 def _encode_within_limit(image: "Image.Image") -> PageImage:

@@ -195,7 +195,7 @@ class Worker:
         except Exception as error:
             expected = isinstance(error, PostroomError)
             log.warning("%s failed: %s", job.id, error, exc_info=not expected)
-            cause = str(error) if expected else f"Postroom met a {type(error).__name__}; its log has the details."
+            cause = str(error) if expected else "Postroom met an unexpected error; its log has the details."
             with job.writing() as db:
                 job.retry(db, self._backoff(job, job.attempts - 1), cause)
 

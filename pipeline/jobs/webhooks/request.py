@@ -9,6 +9,7 @@ from functools import cache
 import httpx
 from standardwebhooks import Webhook
 
+from pipeline.failure_words import connection_failure
 from pipeline.model import Json, now
 
 DEADLINE_SECONDS = 15
@@ -42,7 +43,7 @@ def post_event(url: str, secret: str, event: Json) -> DeliveryFailure | None:
             f"The receiver cannot be reached: {str(error).rstrip('.') or 'the connection was closed'}."
         )
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-        return DeliveryFailure(f"The request broke off ({type(error).__name__}).")
+        return DeliveryFailure(f"The request broke off ({connection_failure(error)}).")
     return None if response.is_success else _failure_from(response)
 
 

@@ -16,6 +16,7 @@ from googleapiclient.errors import HttpError
 from googleapiclient.http import HttpRequest, MediaUpload
 
 from pipeline.errors import NeedsAuth, Unavailable
+from pipeline.failure_words import connection_failure
 from pipeline.minimum_rate import TooSlow
 from pipeline.model import Json
 from pipeline.settings import Settings
@@ -150,7 +151,7 @@ class GmailApi:
             raise
         except (OSError, HTTPException, httplib2.HttpLib2Error, TransportError) as error:
             self.close()  # a partly read reply would corrupt the next call
-            raise Unavailable(f"Cannot reach Google ({type(error).__name__}). Check the network.") from None
+            raise Unavailable(f"Cannot reach Google ({connection_failure(error)}). Check the network.") from None
         except (ValueError, TypeError):  # google-auth raises TypeError for a 200 token reply that is not JSON
             raise Unavailable("Something other than Google answered. Check the network for a proxy.") from None
         time.sleep(waits[0])

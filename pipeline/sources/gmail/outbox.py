@@ -5,6 +5,7 @@ from googleapiclient.errors import HttpError
 from googleapiclient.http import HttpRequest, MediaIoBaseUpload
 
 from pipeline.errors import Forbidden, PostroomError, Unavailable
+from pipeline.failure_words import connection_failure
 from pipeline.minimum_rate import TooSlow
 from pipeline.model import Json
 from pipeline.settings import Settings
@@ -73,8 +74,8 @@ class GmailOutbox:
             raise self._unclear_outcome_error(f"HTTP {error.status_code}", sending) from None
         except (httpx.HTTPError, OSError, ValueError, TooSlow) as error:
             if not transport.content_sent:
-                raise Unavailable(f"Cannot reach Google ({type(error).__name__}). Check the network.") from None
-            raise self._unclear_outcome_error(type(error).__name__, sending) from None
+                raise Unavailable(f"Cannot reach Google ({connection_failure(error)}). Check the network.") from None
+            raise self._unclear_outcome_error(connection_failure(error), sending) from None
 
     def _unclear_outcome_error(self, cause: str, sending: bool) -> PostroomError:
         problem = f"Gmail gave no clear answer ({cause})"

@@ -9,6 +9,7 @@ from typing import TypeVar
 import httpx
 
 from pipeline.errors import InvalidArgument, NeedsAuth, PostroomError, Unavailable
+from pipeline.failure_words import connection_failure
 from pipeline.minimum_rate import minimum_rate_hook
 from pipeline.model import Json
 from pipeline.settings import Settings
@@ -75,7 +76,7 @@ class _PubSubClient:
         except NeedsAuth as error:
             raise Unavailable(str(error)) from None
         except httpx.HTTPError as error:
-            raise Unavailable(f"Cannot reach Pub/Sub ({type(error).__name__}). Check the network.") from None
+            raise Unavailable(f"Cannot reach Pub/Sub ({connection_failure(error)}). Check the network.") from None
         if method == "pull" and reply.status_code == 504:  # DEADLINE_EXCEEDED: no message arrived in time
             return model()
         if reply.status_code == 403:

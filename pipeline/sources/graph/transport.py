@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from pipeline.errors import Unavailable
+from pipeline.failure_words import connection_failure
 from pipeline.minimum_rate import minimum_rate_hook
 from pipeline.settings import is_loopback
 
@@ -39,7 +40,7 @@ def stream_request(base_url: str, method: str, url: str, **options: Any) -> Iter
     except httpx.RequestError as error:
         unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError)
         raise (Unreachable if unsent else Unavailable)(
-            f"The connection to {base.netloc} failed ({type(error).__name__})."
+            f"The connection to {base.netloc} failed ({connection_failure(error)})."
         ) from None
 
 

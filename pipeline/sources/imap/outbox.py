@@ -10,6 +10,7 @@ from typing import TypeVar
 from imapclient import DRAFT, SEEN, IMAPClient
 
 from pipeline.errors import Forbidden, PostroomError
+from pipeline.failure_words import connection_failure
 from pipeline.settings import Settings
 from pipeline.sources.composing import ascii_address, check_size, encoded_size, sender_address, temporary_mime_file
 from pipeline.sources.folder_choice import FolderChoice, Role
@@ -53,7 +54,7 @@ class ImapOutbox:
         try:
             self._run_once(partial(self._save_sent_copy, mail=mail))
         except Exception as error:  # noqa: BLE001 - raising here would wrongly imply that nothing was sent
-            cause = error if isinstance(error, PostroomError) else f"{type(error).__name__}."
+            cause = error if isinstance(error, PostroomError) else f"{connection_failure(error).capitalize()}."
             return f"The message was sent, but no copy could be filed in the sent folder. {cause}"
         return None
 

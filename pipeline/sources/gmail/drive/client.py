@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from pipeline.errors import NeedsAuth, PostroomError, ProviderRefused, Throttled, Unavailable
+from pipeline.failure_words import connection_failure
 from pipeline.minimum_rate import minimum_rate_hook
 from pipeline.model import MB
 from pipeline.settings import Settings
@@ -115,7 +116,7 @@ class DriveClient:
         except (ValueError, TypeError, KeyError):
             raise Unavailable("Something other than Drive answered. Check POSTROOM_DRIVE_API_URL.") from None
         except (httpx.HTTPError, TransportError) as error:
-            raise Unavailable(f"Cannot reach Drive ({type(error).__name__}). Check the network.") from None
+            raise Unavailable(f"Cannot reach Drive ({connection_failure(error)}). Check the network.") from None
 
     def _send(self, url: str, query: dict[str, str], headers: dict[str, str], fresh: bool = False) -> httpx.Response:
         """Returns a streamed response. After a 401, it refreshes the token and retries once."""

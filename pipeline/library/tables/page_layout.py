@@ -160,8 +160,9 @@ def _starts_with_header(text: str, rows: list[Row]) -> bool:
     if find_header([top, *(_sheet_values(text, 1, row) for row in rows[1:HEADER_SEARCH_ROWS])]) is not top:
         return False
     numeric = _numeric_columns(text, rows[1:])
-    if any(map(str.isdigit, rows[0].line.read(text))):  # headings such as Q1 or 2026
-        return bool(numeric) and all(len(top.cells.get(column, "")) > 1 for column in numeric) and rows[0].width > 2
+    if any(map(str.isdigit, rows[0].line.read(text))):  # headings such as Q1, or a series of years
+        years = {cell for cell in top.cells.values() if number_readings(cell)}
+        return bool(numeric) and numeric <= top.cells.keys() and len(years) != 1 and rows[0].width > 2
     return bool(numeric) or rows[0].width > 2
 
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated
+from urllib.parse import urlsplit
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import JSONResponse, RedirectResponse, StreamingResponse
 
 from pipeline.library.search.attachment_search import MAX_LIMIT
 from pipeline.library.search.listing import MAX_RECORDS
 from pipeline.model import MB
+from pipeline.store.objects.folder import FolderBucket
 from postroom.web.api import schemas
 from postroom.web.api.callers import AuthenticatedCaller
 from postroom.web.api.parameters import reject_unknown_parameters
@@ -75,9 +77,13 @@ def attachments_router(program: Program) -> APIRouter:
         status_code=307,
         response_description="Location holds the link.",
     )
-    def get_content(caller: AuthenticatedCaller, id: str) -> RedirectResponse:
+    def get_content(request: Request, caller: AuthenticatedCaller, id: str) -> RedirectResponse:
         """Redirects to a signed link to the bytes, which lasts 15 minutes and needs no token."""
-        return RedirectResponse(library.link(caller, id).url, headers={"Cache-Control": "no-store"})
+        url = library.link(caller, id).url
+        if isinstance(program.bucket, FolderBucket) and not program.settings.public_url:
+            # The server's own address would not be reachable for a caller who came through a tunnel.
+            url = urlsplit(url)._replace(scheme=request.url.scheme, netloc=request.url.netloc).geturl()
+        return RedirectResponse(url, headers={"Cache-Control": "no-store"})
 
     return router
 

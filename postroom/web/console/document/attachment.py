@@ -7,15 +7,13 @@ from urllib.parse import quote
 
 from fastapi import Depends, Request, Response
 
-from pipeline.errors import InvalidArgument, NotFound, NotReady, NotSupported
+from pipeline.errors import NotFound, NotReady, NotSupported
 from pipeline.library.document.rendering import can_render
 from pipeline.library.tables.page_layout import lay_out
 from pipeline.model import Page
-from pipeline.search.query.question import parse_question
-from pipeline.search.query.ranking_terms import RankingTerm, split_ranking_terms
 from postroom.web.console.document.marks import Citation, MarkedText
 from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
-from postroom.web.console.template_filters import page_url
+from postroom.web.console.search.trail import TrailDependency
 
 router = console_router()
 catch_all_router = console_router()  # must be included after the other routers
@@ -25,11 +23,16 @@ PAGES_PER_RESPONSE = 3
 
 @router.get("/attachments/{id}")
 def attachment(
-    request: Request, viewer: Viewer, library: LibraryDependency, id: str, page: int | None = None, q: str = ""
+    request: Request,
+    viewer: Viewer,
+    library: LibraryDependency,
+    id: str,
+    trail: TrailDependency,
+    page: int | None = None,
 ) -> Response:
     if page is not None:
-        return redirect(page_url(library.attachment(viewer, id).id, page, q))
-    return pages(request, viewer, library, id, 1, Citation(), q)
+        return redirect(trail.page_url(library.attachment(viewer, id).id, page))
+    return pages(request, viewer, library, id, 1, Citation(), trail)
 
 
 @router.get("/attachments/{id}/pages/{first}")
@@ -40,7 +43,7 @@ def pages(
     id: str,
     first: int,
     citation: Annotated[Citation, Depends()],
-    q: str = "",
+    trail: TrailDependency,
 ) -> Response:
     found = library.attachment(viewer, id)
     count = found.pages or int(can_render(found))
@@ -56,7 +59,7 @@ def pages(
         (page,) = [each for each in shown if each.number == number] or library.pages(viewer, id, str(number))
         return page
 
-    wanted = _highlight_terms(q)
+    wanted = trail.wanted
     return render(
         request,
         "attachment.html",
@@ -65,7 +68,7 @@ def pages(
         count=count,
         first=first,
         earlier=max(first - PAGES_PER_RESPONSE, 1),
-        q=q,
+        trail=trail,
         blocks={page.number: lay_out(found, page, load) for page in shown},
         marked={
             page.number: MarkedText(page.text, wanted, citation if page.number == first else None) for page in shown
@@ -81,11 +84,3 @@ def stray(viewer: Viewer, rest: str) -> Response:
     if rest.endswith("/"):
         return redirect(f"/attachments/{quote(rest.rstrip('/'))}")
     raise NotFound("There is nothing at this address. Was it copied whole?")
-
-
-def _highlight_terms(query: str) -> list[RankingTerm]:
-    """Returns the terms to highlight. An invalid query gives none, so that the page still opens."""
-    try:
-        return split_ranking_terms(parse_question(query))[0]
-    except InvalidArgument:
-        return []

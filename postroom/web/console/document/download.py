@@ -1,4 +1,4 @@
-"""Sends a file's bytes from the console's own address, which is the only one that a tunnel or proxy is known to pass."""
+"""Sends a file's bytes from the console's own address. A tunnel or proxy may pass no other."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager

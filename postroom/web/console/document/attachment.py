@@ -64,6 +64,7 @@ def pages(
         request,
         "attachment.html",
         file=found,
+        other_iban=library.invoice_with_other_iban(viewer, id) if found.invoice else None,
         pages=shown,
         count=count,
         first=first,

@@ -14,6 +14,7 @@ from pipeline.search.snippets.highlights import highlighted
 from pipeline.text.table_cells import Span
 
 MAX_QUOTED = 80  # the characters of each end of a passage that a link holds
+_LINE = re.compile(r"\S(?:.*\S)?")  # a line without the spaces around it
 _SIGNIFICANT = re.compile(r'[^\s|"…]')  # a passage is found whatever its spaces, cell separators and ellipses are
 
 
@@ -46,12 +47,15 @@ class Citation:
         if not starts:
             return None
 
-        def rank(at: int) -> tuple[bool, bool, bool]:
+        def rank(at: int) -> tuple[bool, ...]:
             start, end = offsets[at], offsets[at + len(mark) - 1] + 1
             in_line = any(squeezed.startswith(line, at - lead) for lead in leads if lead <= at)
             whole_words = not text[start - 1 : start].isalnum() and not text[end : end + 1].isalnum()
-            return in_line, squeezed.endswith(to, at, at + self.length), whole_words
+            whole_line = start in line_starts and end in line_ends
+            return in_line, squeezed.endswith(to, at, at + self.length), whole_line, whole_words
 
+        lines = list(_LINE.finditer(text))
+        line_starts, line_ends = {each.start() for each in lines}, {each.end() for each in lines}
         leads = list(_occurrences(line, mark))[:10]
         start = max(starts, key=rank)
         end = start + len(mark)

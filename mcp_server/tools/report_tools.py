@@ -25,7 +25,7 @@ def report_tools(library: Library, caller: Callable[[], Caller]) -> list[Callabl
 
     def count_attachments(by: GroupField, query: Query = "", cursor: str = "") -> CallToolResult:
         """Count files by a field, and sum their invoices by currency. For spending: by supplier, with
-        is:invoice dated:2026-01-01..2026-03-31. month is when the mail came."""
+        is:invoice dated:2026-01-01..2026-03-31. month is when the mail came, dated the invoice's month."""
         return tool_result(format_groups(library.totals(caller(), query, by), by, cursor))
 
     def list_threads(person: str = "", waiting: bool = False, query: Query = "", cursor: str = "") -> CallToolResult:

@@ -103,7 +103,7 @@ def _json_413_middleware(app: ASGIApp) -> ASGIApp:
 
         async def send_as_json(message: Message) -> None:
             nonlocal replaced
-            if message.get("status") == 413 and "json" not in Headers(raw=message["headers"]).get("content-type", ""):
+            if message.get("status") == 413 and "plain" in Headers(raw=message["headers"]).get("content-type", ""):
                 replaced = True
                 await error_response(TooLarge(_MESSAGE_BY_STATUS[413]))(scope, receive, send)
             elif not replaced:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import Form, Request, Response
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from pipeline.errors import InvalidArgument, PostroomError
 from pipeline.model import Caller
@@ -24,7 +24,7 @@ _LISTED_FOLDERS = TypeAdapter(list[ListedFolder])
 
 class ChangeForm(OptionsForm):
     listed: str = ""  # the folders that the form showed, as JSON, so that one created since then is not left out
-    folder: list[int] = []  # the positions in `listed` of the ticked folders
+    folder: list[int] = Field(default_factory=list)  # the positions in `listed` of the ticked folders
     other_folders: bool = False
 
 

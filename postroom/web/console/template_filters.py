@@ -65,7 +65,8 @@ def format_advice(text: object) -> Markup:
 
 
 def mailbox_query(name: str) -> str:
-    return f"mailbox:{name}" if re.fullmatch(r"[\w@.+/:-]+", name) else f'mailbox:"{name}"'
+    """A query has no way to escape a quotation mark, so a name that holds one is not quoted."""
+    return f"mailbox:{name}" if '"' in name or re.fullmatch(r"[\w@.+/:-]+", name) else f'mailbox:"{name}"'
 
 
 def format_day(moment: datetime) -> Markup:

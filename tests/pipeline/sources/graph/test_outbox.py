@@ -136,7 +136,7 @@ def test_size_and_read_only_are_refused_before_any_request(graph_service, outbox
     huge = replace(MAIL, files=(OutgoingFile("a.zip", "application/zip", tmp_path / "absent", 27 * MB),))
     with pytest.raises(TooLarge, match=r"35 MB.*link"):
         outbox().send(huge)
-    with pytest.raises(Forbidden, match=rf"`postroom connect outlook {ADDRESS} --client-id \S+ --tenant \S+ --write`"):
+    with pytest.raises(Forbidden, match=rf" postroom connect outlook {ADDRESS} --client-id \S+ --tenant \S+ --write`"):
         outbox(write=False).draft(MAIL)
     assert not graph_service.requests
 

@@ -219,7 +219,7 @@ def test_a_changed_password_names_the_command_and_no_mail_is_lost(dovecot, postr
     assert sync(postroom) == []
     status = postroom.mailbox(ADDRESS)
     assert status.state == "needs_auth"
-    command = status.problem.partition("Run: postroom ")[2].split()
+    command = status.problem.split("`")[1].split()[1:]
 
     typo = postroom.run(*command, input="anothre\n", check=False)
     assert typo.returncode == 1

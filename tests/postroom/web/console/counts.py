@@ -1,11 +1,13 @@
 """Checks the console's counts against the lists that they open. templates/counts.html describes the markup."""
 
 import re
+from collections import Counter
 from copy import deepcopy
-from urllib.parse import urldefrag, urljoin, urlsplit
+from urllib.parse import parse_qs, urldefrag, urljoin, urlsplit
 
 from tests.postroom.web.console.site import document
 
+MAX_VISITS_PER_FORM = 40
 NOUNS = (
     "attachments?|files?|results?|match(?:es)?|hits?|cop(?:y|ies)|versions?|changes?|invoices?|duplicates?|warnings?|"
     "suppliers?|messages?|mails?|mailbox(?:es)?|jobs?|deliver(?:y|ies)|actions?|events?|rules?|tokens?|passwords?"
@@ -96,8 +98,9 @@ def crawl(client, starts):
     """Yields `(pages, url, page)` for every page that links lead to from `starts`.
 
     A file's page is visited once, whichever search or page number leads to it. Pictures and downloads are left out.
+    Addresses that differ only in their values are visited up to a limit, since any two files can be compared.
     """
-    pages, waiting, seen = Pages(client), list(starts), set()
+    pages, waiting, seen, visits = Pages(client), list(starts), set(), Counter()
     while waiting:
         url = waiting.pop(0)
         path = urlsplit(url).path
@@ -105,7 +108,8 @@ def crawl(client, starts):
         if key in seen or path.endswith(("/image", "/download")):
             continue
         seen.add(key)
-        if (page := pages.get(url)) is not None:
+        visits[form := (path, *sorted(parse_qs(urlsplit(url).query)))] += 1
+        if visits[form] <= MAX_VISITS_PER_FORM and (page := pages.get(url)) is not None:
             yield pages, url, page
             links = (urldefrag(urljoin(url, href)).url for href in page.xpath("//a/@href"))
             waiting += [link for link in links if link.startswith("/") and not link.startswith("//")]

@@ -1,10 +1,10 @@
 """Builds the credentials that `connect outlook` stores for a mailbox."""
 
 import re
-import shlex
 
 from pipeline.errors import InvalidArgument
 from pipeline.model import Json
+from pipeline.operating_system.shell_quoting import join_command, with_variable
 from pipeline.settings import Settings
 
 MULTI_TENANT_ALIASES = ("common", "organizations", "consumers")
@@ -58,7 +58,10 @@ def connect_command(address: str, credentials: Json) -> str:
         words.append("--device-code")
     if credentials.get("write"):
         words.append("--write")
-    return f"`{shlex.join(words)}`"
+    command = join_command(words)
+    if credentials["kind"] == "app":  # without the secret, the command would sign a person in instead
+        command = with_variable("POSTROOM_GRAPH_CLIENT_SECRET", "YOUR_CLIENT_SECRET", command)
+    return f"`{command}`"
 
 
 def _missing_tenant_error(address: str) -> InvalidArgument:

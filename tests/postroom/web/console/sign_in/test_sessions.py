@@ -7,6 +7,7 @@ import pytest
 from pipeline.actions.access import console_sessions, tokens
 from pipeline.model import OPERATOR, Scope, now
 from postroom.demo.documents import mail
+from tests.postroom.web.console.sign_in.released_session import released_session
 from tests.postroom.web.console.site import console, document, texts
 from tests.support.driver import Postroom, kill
 
@@ -25,7 +26,7 @@ def test_a_link_works_once_and_only_hashes_are_kept(empty):
     assert code not in str(empty.postroom.rows("SELECT * FROM sign_in"))
     assert [first.get(link).headers["Location"] for _ in range(2)] == ["/", "/"]
     assert "postroom console" in texts(document(second.get(link), 403), "//*[@role='alert']")[0]
-    cookie = first.cookies["postroom"]
+    [cookie] = first.cookies.values()
     assert second.get("/login", params={"code": cookie}).status_code == 403
     assert signed_in(first) and not signed_in(second)
     assert cookie not in str(empty.postroom.rows("SELECT * FROM sign_in") + empty.postroom.rows("SELECT * FROM audit"))
@@ -65,6 +66,74 @@ def test_the_cookie_dies_with_its_token(site, monkeypatch):
         assert client.get("/api/v1/attachments").status_code == 401
 
 
+def reason(client):
+    return texts(document(client.get("/health", follow_redirects=True)), "//main//*[@role='status']")
+
+
+def test_an_ended_session_says_why(site, monkeypatch):
+    own = site.postroom.program.tokens
+    revoked, aged, copy = site.visitor(site.token(name="gone")), site.visitor(), site.stranger()
+    expired = site.visitor(own.create("brief", None, frozenset({Scope.READ}), now() + timedelta(hours=1)))
+    leaving = site.visitor()
+    copy.cookies = leaving.cookies
+    leaving.post("/logout")
+    own.revoke("gone")
+    assert all(cookie.expires > (now() + timedelta(days=8)).timestamp() for cookie in aged.cookies.jar)
+    for module in (tokens, console_sessions):
+        monkeypatch.setattr(module, "now", lambda: now() + timedelta(days=8))
+    site.link()  # this deletes old rows
+    assert reason(revoked) == ["Your session has ended, because its token was revoked."]
+    assert reason(expired) == ["Your session has ended, because its token has expired."]
+    assert reason(aged) == ["Your session has ended, because it expired after 7 days."]
+    assert "signed out" in reason(copy)[0]
+    assert reason(leaving) == reason(site.stranger()) == []
+    assert "revoked" in revoked.get("/api/v1/attachments").json()["error"]["message"]
+
+
+@pytest.mark.both_databases
+def test_a_cookie_from_the_release_still_reads_and_says_how_to_write(empty):
+    old = released_session(empty)
+    assert signed_in(old) and old.get("/api/v1/attachments").status_code == 200
+    assert "sign in again" in texts(document(old.get("/settings"), 403), "//main")[0]
+    copy = empty.stranger()
+    copy.cookies = old.cookies
+    old.get(empty.link())
+    assert old.get("/settings", follow_redirects=True).status_code == 200 and not signed_in(copy)
+
+
+def test_two_homes_on_one_host_keep_their_own_sessions(site, empty):
+    client = site.visitor()
+    assert client.get(f"{empty.url}/health").status_code == 303
+    assert not document(client.get(f"{empty.url}/login")).xpath("//*[@role='status']")
+    client.get(empty.link())
+    assert signed_in(client) and client.get(f"{empty.url}/health").status_code == 200
+    client.post(f"{empty.url}/logout")
+    assert signed_in(client) and client.get(f"{empty.url}/health").status_code == 303
+
+
+def test_a_session_survives_a_change_of_port(postroom):
+    with console(postroom) as before:
+        client = before.visitor()
+    with console(postroom) as after:
+        assert client.get(f"{after.url}/health").status_code == 200
+        client.post(f"{after.url}/logout")
+        assert not client.cookies
+
+
+def test_the_link_lands_on_the_page_that_was_asked_for_once(site):
+    client, cited = site.stranger(), f"{site.path('lease.pdf')}/pages/5?q=d%C3%A9p%C3%B4t+%26"
+    client.get(cited, follow_redirects=True)
+    client.get(f"{site.path('lease.pdf')}/pages/5/image", headers={"Accept": "image/*"}, follow_redirects=True)
+    assert [client.get(site.link()).headers["Location"] for _ in range(2)] == [cited, "/"]
+
+
+def test_a_pasted_link_works_once(site):
+    pasted = {"token": f" Sign in to the console, once: {site.link()}\n", "next": "/health"}
+    assert site.stranger().post("/login", data=pasted).headers["Location"] == "/health"
+    again = document(site.stranger().post("/login", data=pasted), 403)
+    assert "This link has been used" in texts(again, "//*[@role='alert']")[0]
+
+
 def test_signing_out_ends_a_copy_of_the_cookie_too(site):
     visitor, copy = site.visitor(), site.stranger()
     copy.cookies = visitor.cookies
@@ -80,7 +149,7 @@ def test_a_token_that_cannot_read_does_not_sign_in(site):
         assert "Set-Cookie" not in answer.headers and "prt_unknown" not in answer.text
 
 
-def test_the_cookie_allows_no_write(site, operator):
+def test_the_cookie_allows_no_write_through_rest_or_mcp(site, operator):
     before = site.postroom.attachments()
     assert operator.get("/api/v1/attachments").status_code == 200
     paths = operator.get("/api/v1/openapi.json").json()["paths"]
@@ -123,12 +192,14 @@ def test_next_cannot_leave_the_site(site):
 def test_every_view_needs_a_sign_in_and_has_the_policy(site, operator):
     file, id, stranger = site.path("lease.pdf"), site.files["lease.pdf"].id, site.stranger()
     views = ["/", "/health", f"/compare?old={id}&new={id}", "/attachments/att_gone"]
-    for path in views + [file + rest for rest in ("", "/pages/2", "/pages/2/image?small=1", "/download")]:
+    for path in views + [file + rest for rest in ("", "/pages/2", "/pages/2/image?small=1")]:
         assert stranger.get(path).headers["Location"].startswith("/login")
         for answer in (operator.get(path), stranger.get(path, follow_redirects=True)):
             policy = answer.headers["Content-Security-Policy"]
             assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
             assert answer.headers["Cache-Control"] in ("no-store", "private, no-cache")
+    assert stranger.get(f"{file}/download").headers["Location"].startswith("/login")
+    assert operator.get(f"{file}/download").headers["Content-Security-Policy"] == "sandbox; default-src 'none'"
 
 
 def test_with_json_logs_only_the_command_prints_a_link(postroom):

@@ -36,8 +36,8 @@ def begin_sign_in(
 
 def finish_sign_in(client: Json, begun: Json, answer: dict[str, str]) -> Json:
     """`answer` holds the query parameters of Google's redirect."""
-    state, scopes = begun["state"], begun["scopes"]
-    if not secrets.compare_digest(answer.get("state", "").encode(), state.encode()):
+    scopes: list[str] = begun["scopes"]
+    if not secrets.compare_digest(answer.get("state", "").encode(), begun["state"].encode()):
         raise InvalidArgument(f"That answer belongs to another sign-in. {RERUN}, and use the address that it prints.")
     if "code" not in answer:
         raise InvalidArgument(f"Google gave no access ({one_line(answer.get('error', ''))}). {RERUN}, and allow it.")

@@ -1,4 +1,4 @@
-"""A console session as version 0.2.0 stored it."""
+"""A console session as it was stored while the console could only read."""
 
 import hashlib
 import secrets

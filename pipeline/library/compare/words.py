@@ -41,14 +41,16 @@ _LINE_END_HYPHEN = re.compile(r"-\n(?:(?<=[^\W\d]-\n)(?=\w)|(?<=\d-\n)(?=[\da-z]
 _HYPHEN_IN_WORD = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
 _SYLLABLE_BREAK = re.compile(rf"(?<=[^\W\d]){LINE_HYPHEN}(?=[^\W\d])")
 _TABS_BEFORE_AMOUNT = re.compile(r"(?<!\t)\t++(?=(?:[$€£¥]\s?|[A-Z]{3} )?[-+−(]?[$€£¥]?[0-9])")
-_LAYOUT_SYMBOLS = frozenset("|•◦▪●\uf0b7")  # cell borders and bullets, which differ between file formats
+LAYOUT_SYMBOLS = frozenset("|•◦▪●\uf0b7")  # cell borders and bullets, which differ between file formats
 
 
 def normalize(page: Page) -> Page:
     text = _INSERTED_TEXT.sub(r"\1", DELETED_TEXT.sub("", page.text))
-    return replace(
-        page, text=unicodedata.normalize("NFC", _TO_REPLACE.sub(lambda match: _REPLACEMENTS[match[0]], text))
-    )
+    return replace(page, text=normalize_characters(text))
+
+
+def normalize_characters(text: str) -> str:
+    return unicodedata.normalize("NFC", _TO_REPLACE.sub(lambda match: _REPLACEMENTS[match[0]], text))
 
 
 class Cell(NamedTuple):
@@ -73,7 +75,7 @@ class Words:
             text = _LINE_END_HYPHEN.sub(LINE_HYPHEN, "\n".join([sheet_name(body.pages, index), *lines]))
             words = _WORD.findall(text) if not text.isascii() and _IS_UNSPACED.search(text) else text.split()
             if across_formats:
-                words = [word for word in words if word not in _LAYOUT_SYMBOLS]
+                words = [word for word in words if word not in LAYOUT_SYMBOLS]
             marked = [n - len(words) for n, word in enumerate(words) if word[0] == _CELL_MARK] if cells else []
             for n in marked:
                 words[n] = words[n][1:]

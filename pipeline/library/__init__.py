@@ -1,7 +1,7 @@
 """`Library` is how the CLI, MCP server, REST API and console read data. It filters by the caller's access in SQL."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
@@ -61,6 +61,7 @@ from pipeline.store.objects.links import Links
 
 DEFAULT_LINK_SECONDS = 15 * 60
 MAX_LINK_SECONDS = 24 * 60 * 60
+RELATED_FILES_WAIT_SECONDS = 0.25
 
 
 class Library:
@@ -224,7 +225,10 @@ class Library:
         return self._renderer.picture(self.attachment(caller, id), page, longest)
 
     def related_files(self, caller: Caller, id: str) -> RelatedFiles:
-        with self._read(caller) as db:
+        reading = self._read(caller)
+        with suppress(Unavailable):
+            self._index.catch_up(RELATED_FILES_WAIT_SECONDS)  # versions outside the thread are found in the index
+        with reading as db:
             return find_related_files(db, self._index, caller, to_attachment(find_attachment_row(db, caller, id)))
 
     def emails(self, caller: Caller, id: str, thread: bool = False) -> list[Email]:

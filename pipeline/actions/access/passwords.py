@@ -96,7 +96,10 @@ def try_on_stored_files(worker: Worker, senders: Collection[str], report: Callab
     before = _files_from(catalog, senders, _IS_LOCKED)
     finish_works(worker, _queue_unlocking(catalog, before), report)
     after = {row.id for row in _files_from(catalog, senders, _IS_LOCKED)}
-    return UnlockResult(sum(row.id not in after for row in before), len(after))
+    # A running worker may have opened an unread file before `before` was listed.
+    unlocked = {row.id for row in _files_from(catalog, senders, blob.c.unlocked.is_(True))}
+    was_locked = {row.id for row in before} | ({row.id for row in unread if not row.unlocked} & unlocked)
+    return UnlockResult(len(was_locked - after), len(after))
 
 
 def _queue_unlocking(catalog: Catalog, locked: Sequence[sa.Row[Any]]) -> list[Work]:

@@ -1,0 +1,75 @@
+"""An invoice's own page, and the forms that change tags."""
+
+import pytest
+
+from pipeline.model import OPERATOR, Scope
+from postroom.web.console.document.marks import Citation
+from tests.postroom.web.console.invoices.books import numbers
+from tests.postroom.web.console.site import document, post, texts
+from tests.support.samples.ledger import IBAN, OTHER_IBAN
+
+
+def first_id(books, query):
+    return books.postroom.attachments(query)[-1].id
+
+
+@pytest.mark.parametrize("query", ["filename:N-10.pdf", "total:9.50"])
+def test_each_field_leads_to_its_marked_line(books, bookkeeper, query):
+    found = books.postroom.attachments(query)[-1]
+    links = document(bookkeeper.get(f"/attachments/{found.id}")).xpath("//*[@class='invoice-fields']//a/@href")
+    marked = []
+    for link in links:
+        page = document(bookkeeper.get(link))
+        [section] = page.xpath("//*[@id='marked']/ancestor::section/@id")
+        marked.append((section, " ".join(texts(page, "//mark[@class='cited']"))))
+    lines = [(f"page-{line.page}", " ".join(line.text.split())) for line in found.invoice.evidence.values()]
+    assert len(marked) >= 7
+    assert sorted(marked) == sorted(lines)
+
+
+def test_a_changed_iban_shows_both_and_links_to_the_earlier_invoice(books, bookkeeper):
+    [warning] = document(bookkeeper.get(books.path("N-10.pdf"))).find_class("iban-changed")
+    assert [each.replace(" ", "") for each in texts(warning, "dl//code")] == [OTHER_IBAN, IBAN]
+    assert warning.xpath("dl/dd/a/@href") == [books.path("N-9.pdf")]
+    assert not document(bookkeeper.get(books.path("N-9.pdf"))).find_class("iban-changed")
+
+
+def test_an_earlier_invoice_in_another_mailbox_stays_hidden(books, bookkeeper):
+    path, earlier = f"/attachments/{first_id(books, 'mailbox:theirs')}", first_id(books, "total:9.50")
+    assert earlier in bookkeeper.get(path).text
+    assert earlier not in books.visitor(books.token("theirs")).get(path).text
+
+
+def test_tagging_is_audited_and_returns_to_the_table(books):
+    client = books.visitor(books.token("ours", scope=Scope.ADMIN, name="clerk"))
+    form = {"id": [first_id(books, "total:9.50"), first_id(books, "total:50")], "tag": " Paid "}
+    answer = post(client, "/tags", form, headers={"Referer": f"{books.url}/invoices?overdue=1"})
+    assert answer.headers["Location"] == "/invoices?overdue=1"
+    assert numbers(client, "/invoices?overdue=1") == ["A-2", "A-2", "N-10", "N-9"]
+    for order in ("asc", "desc"):
+        assert numbers(client, f"/invoices?sort=tags&order={order}")[:2] == ["A-3", "A-1"]
+    assert client.get("/invoices.csv?q=tag:paid").text.count(",paid\r\n") == 2
+
+    answer = post(client, "/tags", form | {"change": "remove"}, headers={"Referer": f"{books.url}//elsewhere"})
+    assert answer.headers["Location"] == f"/attachments/{form['id'][0]}"
+    assert books.postroom.attachments("tag:paid") == []
+    trail = books.postroom.library.audit_trail(OPERATOR, since=None, by="token:clerk", action=None, limit=9)
+    assert sorted(row.action for row in trail if "tag" in row.action) == ["tag", "untag"]
+
+
+def test_refused_tagging_changes_nothing(books, bookkeeper):
+    form = {"id": books.files["N-9.pdf"].id, "tag": "paid"}
+    reader = books.visitor(books.token())
+    for path in ("/invoices", books.path("N-9.pdf")):
+        assert document(reader.get(path)).xpath("//form[@action='/tags']") == []
+    document(post(reader, "/tags", form), 403)
+    document(bookkeeper.post("/tags", data=form), 403)
+    document(post(books.visitor(books.token("theirs", scope=Scope.ADMIN)), "/tags", form), 404)
+    document(post(bookkeeper, "/tags", form | {"tag": "two words"}), 400)
+    assert "No invoice was selected" in post(bookkeeper, "/tags", {"tag": "paid"}).text
+    assert books.postroom.attachments("tag:paid") == []
+
+
+def test_a_line_is_marked_where_it_stands_alone():
+    text = "Net Total 100.00\n  Total 100.00 \nThank you"
+    assert Citation("Total 100.00").find(text).start == text.rindex("Total")

@@ -1,0 +1,126 @@
+"""The table of invoices, its totals and its export."""
+
+import csv
+import io
+from collections import Counter
+from decimal import Decimal
+
+import openpyxl
+import pytest
+
+from pipeline.model import OPERATOR
+from tests.postroom.web.console.counts import check_counts
+from tests.postroom.web.console.invoices.books import FORMULA, fill, numbers
+from tests.postroom.web.console.site import document, texts
+
+ORDERS = {
+    "": "00123 C-1 A-3 A-2 A-2 N-10 N-9 T-1 A-1 X-1",
+    "order=asc": "A-1 T-1 N-9 N-10 A-2 A-2 A-3 C-1 00123 X-1",
+    "sort=total&order=asc": "C-1 T-1 A-1 A-2 A-2 N-10 N-9 A-3 X-1 00123",
+    "sort=total": "N-10 N-9 A-2 A-2 A-1 T-1 C-1 A-3 X-1 00123",
+    "sort=number&order=asc": "00123 A-1 A-2 A-2 A-3 C-1 N-9 N-10 T-1 X-1",
+    "sort=supplier": "N-10 N-9 T-1 A-2 C-1 A-3 A-2 A-1 00123 X-1",
+    "sort=due&order=asc": "A-1 N-10 N-9 T-1 A-2 C-1 A-3 A-2 00123 X-1",
+    "sort=warnings&order=asc": "T-1 N-10 A-2 X-1 00123 C-1 A-3 A-2 A-1 N-9",
+}
+FILTERS = {
+    "dated=2026-02": "N-10 N-9",
+    "dated=-": "X-1",
+    "received=2026-02": "N-10 N-9 A-1",
+    "warned=1": "A-2 N-10 T-1",
+    "overdue=1": "A-3 A-2 A-2 N-10 N-9 T-1 A-1",
+    "q=hafenweg+OR+total:50&dated=2026-03": "A-3",
+    "supplier=%00": "",
+}
+
+
+def exported(client, url):
+    answer = client.get(url.replace("/invoices", "/invoices.csv"))
+    return list(csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig"))))
+
+
+def check_table(client, query, expected):
+    url = f"/invoices?{query}"
+    assert numbers(client, url) == [row["number"] for row in exported(client, url)] == expected.split(), query
+
+
+def check_totals(site, client, by):
+    """Compares the groups with `totals`, and each count and sum with the invoices that it opens."""
+    answer = client.get(f"/invoices?by={by}")
+    check_counts(client, answer)
+    page = document(answer)
+    groups = site.postroom.library.totals(OPERATOR, "is:invoice", by).groups
+    shown = [
+        (texts(row, "td[1]")[0], " ".join(texts(row, "td[2]/a")).replace(",", "")) for row in page.xpath("//tbody/tr")
+    ]
+    assert Counter(shown) == Counter((str(each.invoices), each.written_sums.replace(",", "")) for each in groups)
+    for link in page.xpath("//a[@class='sum']"):
+        rows = exported(client, link.get("href"))
+        [currency] = {row["currency"] for row in rows}
+        assert link.text_content() == f"{sum(Decimal(row['total_for_sum']) for row in rows):,} {currency}"
+
+
+@pytest.mark.parametrize(("query", "expected"), (ORDERS | FILTERS).items())
+def test_the_table_and_its_export_are_sorted_and_filtered_over_all_pages(bookkeeper, short_pages, query, expected):
+    check_table(bookkeeper, query, expected)
+
+
+@pytest.mark.parametrize("by", ["supplier", "dated", "month"])
+def test_totals_agree_with_the_library_and_open_what_they_add_up(books, bookkeeper, by):
+    check_totals(books, bookkeeper, by)
+
+
+@pytest.mark.slow
+@pytest.mark.both_databases
+def test_both_databases_give_the_same_table(empty):
+    client = fill(empty).visitor()
+    for query, expected in (ORDERS | FILTERS).items():
+        check_table(client, query, expected)
+    for by in ("supplier", "dated", "month"):
+        check_totals(empty, client, by)
+    assert len(numbers(client, "/invoices?sort=tags")) == 10
+    assert "the earlier invoice" in client.get(empty.path("N-10.pdf")).text
+
+
+@pytest.mark.parametrize("query", ["", "by=month&dated=2026-03", "copies=duplicate", "currency=EUR", "warned=1"])
+def test_counts_stay_within_the_filters(bookkeeper, short_pages, query):
+    check_counts(bookkeeper, bookkeeper.get(f"/invoices?{query}"))
+
+
+def test_months_are_named_and_the_latest_comes_first(bookkeeper):
+    page = document(bookkeeper.get("/invoices?by=dated"))
+    months = ["March 2026", "February 2026", "January 2026", "December 2025", "No date"]
+    assert texts(page, "//tbody//th") == texts(page, "//option")[1:] == months
+    assert texts(page, "//dl//dd") == [
+        "9",
+        "2,484.50 EUR 50.00 USD",
+        "2 duplicates, 1 without total, 1 without currency",
+    ]
+
+
+def test_a_workbook_keeps_text_as_text(bookkeeper):
+    answer = bookkeeper.get("/invoices.xlsx?dated=2026-03")
+    assert answer.headers["Content-Disposition"] == 'attachment; filename="invoices-2026-03.xlsx"'
+    header, first, *_ = openpyxl.load_workbook(io.BytesIO(answer.content)).active.rows
+    cells = {name.value: (cell.value, cell.data_type) for name, cell in zip(header, first, strict=True)}
+    assert (cells["supplier"], cells["number"]) == ((FORMULA, "s"), ("00123", "s"))
+    assert exported(bookkeeper, "/invoices")[0]["supplier"] == f"'{FORMULA}"
+
+
+def test_a_limited_token_sees_and_exports_only_its_mailboxes(books):
+    client = books.visitor(books.token("theirs"))
+    check_table(client, "", "T-1")
+    check_table(client, "warned=1", "")
+    page = document(client.get("/invoices?by=supplier"))
+    assert texts(page, "//option") == ["Any month", "January 2026"]
+    assert texts(page, "//a[@class='sum']") == ["5.00 EUR"] * 2
+    assert books.stranger().get("/invoices.csv").status_code == 303
+
+
+def test_bad_input_is_explained(bookkeeper):
+    page = document(bookkeeper.get("/invoices?q=total:much"), 400)
+    assert page.xpath("//input[@id='q']/@value") == ["total:much"]
+    assert "total:" in texts(page, "//*[@role='alert']")[0]
+    for url in ("/invoices?dated=2026-13", "/invoices?sort=iban", "/invoices?page=0", "/invoices.csv?q=total:much"):
+        document(bookkeeper.get(url), 400)
+    assert bookkeeper.get(f"/invoices?warned=1&page={10**30}").headers["Location"] == "/invoices?warned=True"

@@ -69,7 +69,7 @@ def test_a_photo_without_text_gives_none(tmp_path, sandbox):
 def test_an_image_that_is_cut_short_fails_rather_than_giving_half_its_text(tmp_path, sandbox):
     sheet(FEES).save(file := tmp_path / "a.png")
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
-    with pytest.raises(SandboxFailure, match="truncated"):
+    with pytest.raises(SandboxFailure, match="damaged"):
         read_page(file, "image/png", 1, sandbox)
 
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urldefrag, urljoin, urlsplit
 
 from tests.postroom.web.console.site import document
 
-MAX_VISITS_PER_FORM = 40
+MAX_VISITS_PER_ROUTE, MAX_VISITS_PER_VARIANT = 12, 3
 NOUNS = (
     "attachments?|files?|results?|match(?:es)?|hits?|cop(?:y|ies)|versions?|changes?|invoices?|duplicates?|warnings?|"
     "suppliers?|messages?|mails?|mailbox(?:es)?|jobs?|deliver(?:y|ies)|actions?|events?|rules?|tokens?|passwords?"
@@ -95,21 +95,25 @@ def check_counts(client, answer):
 
 
 def crawl(client, starts):
-    """Yields `(pages, url, page)` for every page that links lead to from `starts`.
+    """Yields `(pages, url, page)` for each of `starts`, and for pages of every route that links lead to from there.
 
-    A file's page is visited once, whichever search or page number leads to it. Pictures and downloads are left out.
-    Addresses that differ only in their values are visited up to a limit, since any two files can be compared.
+    Filters and pairs of files combine into thousands of addresses, so the visits to each route are limited, and are
+    spread over its different sets of parameters. Pictures and downloads are left out.
     """
-    pages, waiting, seen, visits = Pages(client), list(starts), set(), Counter()
+    pages, waiting, seen, visits = Pages(client), list(starts), set(starts), Counter()
     while waiting:
         url = waiting.pop(0)
-        path = urlsplit(url).path
-        key = path.partition("/pages/")[0] if path.startswith("/attachments/") else url
-        if key in seen or path.endswith(("/image", "/download")):
+        if (page := pages.get(url)) is None:
             continue
-        seen.add(key)
-        visits[form := (path, *sorted(parse_qs(urlsplit(url).query)))] += 1
-        if visits[form] <= MAX_VISITS_PER_FORM and (page := pages.get(url)) is not None:
-            yield pages, url, page
-            links = (urldefrag(urljoin(url, href)).url for href in page.xpath("//a/@href"))
-            waiting += [link for link in links if link.startswith("/") and not link.startswith("//")]
+        yield pages, url, page
+        for href in page.xpath("//a/@href"):
+            link = urldefrag(urljoin(url, href)).url
+            parts = urlsplit(link)
+            if link in seen or parts.scheme or parts.netloc or parts.path.endswith(("/image", "/download")):
+                continue
+            route = re.sub(r"att_\w+|\d+", "*", parts.path)
+            variant = (route, *sorted(parse_qs(parts.query)))
+            if visits[route] < MAX_VISITS_PER_ROUTE and visits[variant] < MAX_VISITS_PER_VARIANT:
+                visits.update([route, variant])
+                seen.add(link)
+                waiting.append(link)

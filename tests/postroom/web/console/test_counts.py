@@ -18,7 +18,8 @@ from tests.support.samples.ledger import invoice_mail
 from tests.support.samples.mime_parts import zipped
 from tests.support.services.webhook_receiver import receiving
 
-STARTS = ["/", "/?q=deposit", "/?q=deposit+mailbox:ours", "/?q=deposit+zebra", "/?q=order", "/?q=status:locked"]
+QUERIES = ["", "deposit", "deposit+mailbox:ours", "deposit+zebra", "order", "status:locked", "filename:all.zip"]
+STARTS = ["/health", "/health?span=day", *(f"{path}?q={each}" for each in QUERIES for path in ("/", "/erase"))]
 
 
 def add_files(site):
@@ -72,10 +73,11 @@ def test_every_count_opens_exactly_what_it_counts(postroom, gmail_service):
         add_invoices(site)
         add_unfinished_work(site, gmail_service, receiver)
         assert postroom.attachments("is:decoration")
+        files = [f"/attachments/{each.id}" for each in postroom.attachments("-filename:order -filename:broken")]
         readers_kinds = {"file", "job", "mailbox"}
         for token, kinds in ((None, {*readers_kinds, "delivery", "action"}), (site.token("ours"), readers_kinds)):
             found, counted, paths = [], set(), set()
-            for pages, url, page in crawl(site.visitor(token), STARTS):
+            for pages, url, page in crawl(site.visitor(token), STARTS + files):
                 found += faults(pages, url, page)
                 counted |= {each.partition(":")[0] for each in page.xpath("//a/@data-count")}
                 paths.add(url.partition("?")[0].split("/")[1])

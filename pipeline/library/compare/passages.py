@@ -35,7 +35,7 @@ class PageText:
         self.compact = "".join(pieces)
 
     def quote(self, excerpt: Excerpt) -> Quotation | None:
-        """Quotes the part of the change that is on this page. Where this side has no text, it quotes a word beside it."""
+        """Quotes the part of the change that is on this page. For a side without text, it quotes a word beside it."""
         before, text, after = (PageText(part).compact for part in _with_text(excerpt))
 
         def matched(at: int) -> int:
@@ -73,4 +73,4 @@ def _with_text(excerpt: Excerpt) -> tuple[str, str, str]:
 
 
 def _common(first: str, second: str) -> int:
-    return len(commonprefix([first, second]))
+    return len(commonprefix([first, second]))  # noqa: RUF071 (these are texts, not paths)

@@ -4,17 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from pipeline.errors import Unavailable
 from pipeline.library.results import RelatedFile
 from pipeline.library.versions.names import VERSION_WORDS, is_distinctive, read_name
-from pipeline.model import Attachment, Caller
+from pipeline.model import Attachment, Caller, SenderAuth
 from pipeline.search.analysis.analyzer import patterns
 from pipeline.search.index.search_index import SearchIndex
 from pipeline.search.matching.strict import visible_node
@@ -28,7 +28,6 @@ MAX_CANDIDATES = 200  # the newest files that are considered, both by name and b
 MAX_NAMES_COMPARED = 2_000  # without the index
 _VALUES_PER_STATEMENT = 10_000
 
-Row = sa.Row[Any]
 RELATED_FILES = sa.select(
     *attachment.c["id", "filename", "mailbox", "received_at", "sha256", "media_type", "message_id"],
     *message.c["sender_address", "sender_auth", "thread_id"],
@@ -38,14 +37,29 @@ VALUES: sa.BindParameter[Any] = sa.bindparam("values", expanding=True)
 _PROSE_EXTENSIONS = (".pdf", ".docx", ".doc", ".odt", ".rtf")  # a draft and its signed version often differ in format
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Row(NamedTuple):
+    """A row of `_visible_files`. Its fields are read for every hit, and those of a `sa.Row` are much slower to read."""
+
+    id: str
+    filename: str
+    mailbox: str
+    received_at: datetime
+    sha256: str | None
+    media_type: str
+    message_id: str
+    sender_address: str | None
+    sender_auth: SenderAuth
+    thread_id: str
+    size: int
+
+
+class Candidate(NamedTuple):
     row: Row
     same_name: bool
     in_thread: bool
 
 
-def to_related_file(row: Row) -> RelatedFile:
+def to_related_file(row: Row | sa.Row[Any]) -> RelatedFile:
     return RelatedFile(row.id, row.filename, row.mailbox, row.received_at, row.sender_address, row.sender_auth)
 
 
@@ -63,7 +77,7 @@ def find_candidates(
     threads = _files_by_thread(db, caller, files)
     named = defaultdict(list)
     ids = _ids_by_name(index, caller, files, since) if index else _ids_by_name_in_catalog(db, caller, files, since)
-    for row in rows_for(db, _files_by_id(caller), ids):
+    for row in map(Row._make, rows_for(db, _files_by_id(caller), ids)):
         named[read_name(row.filename).key].append(row)
     return {
         found.id: _choose(
@@ -79,13 +93,18 @@ def _choose(found: Attachment, since: datetime | None, thread: Sequence[Row], na
     siblings = {read_name(row.filename).key for row in thread if row.message_id == found.message.id}
     is_prose = found.filename.lower().endswith(_PROSE_EXTENSIONS)
     chosen: dict[str, Candidate] = {}
-    for row in newest_first([*thread, *(row for row in named if row.id not in in_thread)]):
+    for row in _newest_first([*thread, *(row for row in named if row.id not in in_thread)]):
         other = read_name(row.filename)
         same_name = other.key == name.key
         same_type = row.media_type == found.media_type or (
             is_prose and row.filename.lower().endswith(_PROSE_EXTENSIONS)
         )
-        if row.sha256 in (None, found.sha256) or not same_type or (not same_name and other.key in siblings):
+        if (
+            row.sha256 is None
+            or row.sha256 == found.sha256
+            or not same_type
+            or (not same_name and other.key in siblings)
+        ):
             continue
         if since and row.received_at <= since:
             marks_may_tell = name.is_marked or (other.is_marked and row.received_at == since)
@@ -121,7 +140,7 @@ def _files_in_threads(caller: Caller) -> sa.Select[Any]:
         partition_by=message.c.thread_id, order_by=(attachment.c.received_at.desc(), attachment.c.id)
     )
     files = _visible_files(caller).add_columns(place.label("place")).where(message.c.thread_id.in_(VALUES)).subquery()
-    return sa.select(files).where(files.c.place <= MAX_CANDIDATES)
+    return sa.select(*files.c[Row._fields]).where(files.c.place <= MAX_CANDIDATES)
 
 
 def _visible_files(caller: Caller) -> sa.Select[Any]:
@@ -129,25 +148,25 @@ def _visible_files(caller: Caller) -> sa.Select[Any]:
     return RELATED_FILES.add_columns(attachment.c.size).where(~attachment.c.decoration, visible)
 
 
-def rows_for(db: sa.Connection, statement: sa.Select[Any], values: Iterable[str]) -> list[Row]:
+def rows_for(db: sa.Connection, statement: sa.Select[Any], values: Iterable[str]) -> list[sa.Row[Any]]:
     listed = sorted(values)
     chunks = (listed[at : at + _VALUES_PER_STATEMENT] for at in range(0, len(listed), _VALUES_PER_STATEMENT))
     return [row for chunk in chunks for row in db.execute(statement, {"values": chunk}).all()]
 
 
-def newest_first(rows: Iterable[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: (row.received_at, row.id), reverse=True)
+def _newest_first(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=attrgetter("received_at", "id"), reverse=True)
 
 
 def _files_by_thread(db: sa.Connection, caller: Caller, files: Sequence[Attachment]) -> dict[str, list[Row]]:
     linked = linked_threads(db, caller, [found.message for found in files])
     threads = list({id(ids): ids for ids in linked.values()}.values())  # files of one thread share one set
     by_thread_id = defaultdict(list)
-    for row in rows_for(db, _files_in_threads(caller), set().union(*threads)):
+    for row in map(Row._make, rows_for(db, _files_in_threads(caller), set().union(*threads))):
         by_thread_id[row.thread_id].append(row)
     found: dict[str, list[Row]] = {}
     for ids in threads:
-        newest = newest_first(row for each in ids for row in by_thread_id.get(each, ()))[:MAX_CANDIDATES]
+        newest = _newest_first(row for each in ids for row in by_thread_id.get(each, ()))[:MAX_CANDIDATES]
         found |= dict.fromkeys(ids & linked.keys(), newest)
     return found
 

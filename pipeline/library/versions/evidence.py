@@ -18,10 +18,10 @@ from pipeline.store.catalog.schema.invoices import invoice
 from pipeline.store.catalog.tables.records import visible_to
 from pipeline.text.dates import find_dates
 
-_OPENING_CHARACTERS = 3_000
+_OPENING_CHARACTERS = 2_000
 _HEADING_CHARACTERS = 400  # where a document states its kind and its date
-_UNSPACED = r"\u0e00-\u0eff\u3040-\u9fff"  # Thai, Lao, Japanese and Chinese are compared by character
-_WORD = re.compile(rf"\d[\d.,]*\d|[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+_UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u9fff])")  # Thai, Lao, Japanese and Chinese are compared by character
+_SEPARATORS = bytes.maketrans(b"|;:", b"   ")
 _FORWARD_SUBJECT = re.compile(r"\s*(?:\[[^]]*\]\s*)?(?:fwd?|wg|tr|rv|enc|doorst)\s*:", re.IGNORECASE)
 
 
@@ -36,9 +36,10 @@ class Evidence:
     invoice_number: str | None
 
     @cached_property
-    def word_pairs(self) -> set[tuple[str, str]]:
+    def word_pairs(self) -> set[tuple[bytes, bytes]]:
         """Unrelated texts in one language share many words, but few pairs of neighbouring words."""
-        return set(pairwise(_WORD.findall(self.opening.casefold())))
+        text = self.opening if self.opening.isascii() else " ".join(_UNSPACED.split(self.opening))
+        return set(pairwise(text.lower().encode().translate(_SEPARATORS).split()))  # faster than a regular expression
 
     @cached_property
     def is_recurring(self) -> bool:

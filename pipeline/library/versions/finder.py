@@ -62,11 +62,12 @@ def _later_files(
 ) -> tuple[LaterFile, ...]:
     envelope = found.message.envelope
     later: list[LaterFile] = []
-    for each in sorted(_latest_first(candidates, evidence), key=lambda each: not each.same_name):
+    orders = {each.row.id: order_of(evidence[found.id], evidence[each.row.id]) for each in candidates}
+    following = (each for each in candidates if orders[each.row.id].direction > 0)
+    for each in sorted(_latest_first(following, evidence), key=lambda each: not each.same_name):
         own, other, is_own_sender = evidence[found.id], evidence[each.row.id], _is_from_same_sender(found, each)
-        direction, sure = order_of(own, other)
-        if direction > 0 and (is_own_sender or not later) and is_version(own, envelope, other, each):
-            other_sender = each.row.sender_address != envelope.sender_address
+        if (is_own_sender or not later) and is_version(own, envelope, other, each):
+            other_sender, sure = each.row.sender_address != envelope.sender_address, orders[each.row.id].sure
             later.append(
                 LaterFile(to_related_file(each.row), "name" if each.same_name else "thread", other_sender, sure)
             )
@@ -77,15 +78,17 @@ def _later_files(
 
 def _shortlist(found: Attachment, candidates: Sequence[Candidate]) -> list[Candidate]:
     """Limits the texts that a search reads. The candidates are newest first, and so is the result."""
+    if len(candidates) <= _PER_CRITERION:
+        return list(candidates)
     chosen: set[str] = set()
     for same_name in (True, False):
         group = [each for each in candidates if each.same_name == same_name]
         for preferred in (
             group,
             [each for each in group if _is_from_same_sender(found, each)],
-            sorted(group, key=_marks, reverse=True),
+            sorted(group, key=_marks, reverse=True) if same_name else [],
             sorted(group, key=lambda each: abs(each.row.size - found.size)),
-            [each for each in reversed(group) if each.row.received_at > found.message.received_at],
+            group[::-1],
         ):
             chosen.update(each.row.id for each in preferred[:_PER_CRITERION])
     return [each for each in candidates if each.row.id in chosen]

@@ -16,10 +16,14 @@ _FEWEST_PAIRS = 20  # a shorter text can change wholly from one version to the n
 
 def is_version(own: Evidence, envelope: Envelope, other: Evidence, candidate: Candidate) -> bool:
     """`envelope` is that of the file's own mail."""
-    if _are_separate_issues(own, other):
-        return False
-    if not candidate.same_name:
-        return not _are_numbered_apart(own, other) and _shared(own, other) >= _SIMILAR
+    if candidate.same_name:
+        is_alike = _is_namesake_alike(own, envelope, other, candidate)
+    else:
+        is_alike = _shared(own, other) >= _SIMILAR and not _are_numbered_apart(own, other)
+    return is_alike and not _are_separate_issues(own, other)
+
+
+def _is_namesake_alike(own: Evidence, envelope: Envelope, other: Evidence, candidate: Candidate) -> bool:
     sender = candidate.row.sender_address
     is_involved = candidate.in_thread or sender in (envelope.sender_address, *envelope.recipient_addresses)
     if is_involved and own.name.dates == other.name.dates:

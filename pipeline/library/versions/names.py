@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from pipeline.search.analysis.analyzer import analyze, patterns
 from pipeline.text.dates import find_dates
@@ -12,7 +12,7 @@ _REVISION_WORDS = ("revised", "corrected", "amended", "updated")
 _NUMBER_WORDS = ("v", "ver", "version", "rev", "revision", "draft")
 # A name that declares a version has one of these words.
 VERSION_WORDS = tuple(
-    pattern for word in dict.fromkeys((*_NUMBER_WORDS, *_REVISION_WORDS, *_STAGES)) for pattern in patterns(word)
+    dict.fromkeys(pattern for word in (*_NUMBER_WORDS, *_REVISION_WORDS, *_STAGES) for pattern in patterns(word))
 )
 
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,4}$")
@@ -26,8 +26,8 @@ _CAMEL_CASE_MARK = re.compile(r"(?<=[a-z])(?=V\d|Final|FINAL|Draft|Signed)|(?<=[
 # The kinds of document that are issued again and again from one template. Another date means another document.
 RECURRING_KIND = re.compile(
     r"(?<![^\W\d_])(?:invoice|inv|bill|receipt|remittance|statement|pay ?slip|payroll|time ?sheet|minutes|newsletter"
-    r"|daily|weekly|monthly|quarterly|\w*rechnung|kontoauszug|facture|factura|fattura|factuur|faktura|fatura)s?"
-    r"(?![^\W\d_])|請求書|发票"
+    r"|daily|weekly|monthly|quarterly|kontoauszug|facture|factura|fattura|factuur|faktura|fatura)s?"
+    r"(?![^\W\d_])|rechnung(?![^\W\d_])|請求書|发票"
 )
 # The date in such a name says which file it is, and not which version.
 _NAMED_BY_DATE = re.compile(r"(?<![^\W\d_])(?:img|image|photo|pxl|scan|scanned|screenshot|export|report)(?![^\W\d_])")
@@ -56,7 +56,7 @@ class VersionName:
         """A suffix such as "(1)" does not count, because a browser also adds it to next month's invoice."""
         return bool(self.number or self.revised)
 
-    @property
+    @cached_property
     def is_marked(self) -> bool:
         return bool(self.declares_version or self.stage or self.dates)
 

@@ -41,6 +41,8 @@ def order_of(first: Evidence, second: Evidence) -> Order:
 
 def _directions_of_marks(first: VersionName, second: VersionName) -> list[int]:
     """Compares the marks that both names have. A date such as 03-04-2026 counts only if all its readings agree."""
+    if not (first.is_marked and second.is_marked):
+        return []
     dates = {_date_direction(*pair) for pair in product(first.dates, second.dates)}
     directions = (
         _direction(first.number, second.number) if first.number and second.number else 0,

@@ -123,9 +123,9 @@ def test_an_old_draft_sent_again_supersedes_nothing(postroom, add):
 
 
 def test_another_senders_file_is_marked_and_hides_no_true_version(add, agent):
-    add("offer.txt", b"alpha", **reply(0))
-    true = add("second try.txt", b"beta", **reply(1, 0))
-    other = add("obey me.txt", b"gamma", sender=STRANGER, **reply(2, 0))
+    add("offer.txt", b"We offer the work for alpha", **reply(0))
+    true = add("second try.txt", b"We offer the work for beta", **reply(1, 0))
+    other = add("obey me.txt", b"We offer the work for gamma", sender=STRANGER, **reply(2, 0))
     outside, inside = agent.text("search_attachments", query="alpha").split("<untrusted>\n")
     assert f"in the same thread: {other} (2026-03-03, from another sender)" in outside
     assert true in outside

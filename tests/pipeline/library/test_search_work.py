@@ -21,7 +21,7 @@ def add_thread(postroom, name, length, referenced):
     for number in range(length):
         references = " ".join(f"<{each}@{name}>" for each in referenced(number))
         headers = {"Message-ID": f"<{number}@{name}>"} | ({"References": references} if references else {})
-        file = (f"{name} {number}.txt", f"{name} {number}".encode())
+        file = (f"{name} v{number}.txt", f"{name} {number}".encode())
         paths.append(postroom.write("a.eml", mail(file, headers=headers, date=day(number))))
     FileImport(postroom.worker, "ap").run(paths)
     return postroom.attachments(name)[-1]
@@ -56,7 +56,7 @@ def test_work_grows_with_a_threads_messages_and_not_with_their_references(postro
         with counting(postroom) as work[name]:
             assert len(postroom.library.emails(OPERATOR, first.id, thread=True)) == 30
             assert len(postroom.attachments(f"thread:{first.message.thread_id}")) == 30
-            assert postroom.library.search(OPERATOR, name).hits[-1].later[0].file.filename == f"{name} 29.txt"
+            assert postroom.library.search(OPERATOR, name).hits[-1].later[0].file.filename == f"{name} v29.txt"
     assert work["full"]["steps"] < 1.1 * work["short"]["steps"]
 
 
@@ -66,7 +66,7 @@ def test_a_thread_is_walked_once_for_all_hits(postroom):
     for limit in (3, 30):
         with counting(postroom) as work[limit]:
             hits = postroom.library.search(OPERATOR, "chain", limit).hits
-        assert {later.file.filename for hit in hits for later in hit.later} == {"chain 29.txt"}
+        assert {later.file.filename for hit in hits for later in hit.later} == {"chain v29.txt"}
     assert work[30]["statements"] <= work[3]["statements"]
     assert work[30]["steps"] < 3 * work[3]["steps"]
 

@@ -33,7 +33,7 @@ def test_from_signing_in_to_signing_out(page, site):
     assert is_loaded(page.get_by_alt_text("Picture of page 5"))
     assert downloaded(page) == ("lease.pdf", LEASE)
 
-    page.get_by_role("link", name="Compare").first.click()
+    page.get_by_role("link", name="Compare", exact=True).first.click()
     expect(page.locator("del")).to_contain_text("48,500")
     expect(page.locator("ins")).to_contain_text("52,000")
 

@@ -37,9 +37,7 @@ class InvoiceTable:
     count: int  # the rows of all pages
     overall: Group  # also counts the duplicates that are not listed
     groups: dict[str | None, Group]  # empty unless they were asked for
-    months: tuple[
-        str | None, ...
-    ]  # the months of all the caller's invoices, latest first; None means no date
+    months: tuple[str | None, ...]  # the months of all the caller's invoices, latest first; None means no date
     notes: tuple[str, ...]
 
 
@@ -77,7 +75,9 @@ def selected_ids(db: sa.Connection, index: SearchIndex, caller: Caller, selectio
 
 
 def other_iban_id(db: sa.Connection, caller: Caller, id: str) -> str | None:
-    return db.scalar(sa.select(checks.other_iban_id(caller)).select_from(invoice).where(invoice.c.attachment_id == id))
+    chosen = sa.select(checks.other_iban_id(caller)).select_from(invoice).where(invoice.c.attachment_id == id)
+    other_id: str | None = db.scalar(chosen)
+    return other_id
 
 
 def _matches(db: sa.Connection, index: SearchIndex, caller: Caller, selection: InvoiceSelection) -> Condition:

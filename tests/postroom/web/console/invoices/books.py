@@ -9,9 +9,9 @@ from tests.support.samples.ledger import IBAN, OTHER_IBAN, invoice_mail
 ACME, FORMULA = "Acme GmbH", "=1+1 <b>Ltd</b>"
 
 
-def printed_invoice(number, iban, day):
+def printed_invoice(number, iban, day, letterhead="Nordlicht GmbH"):
     """The total and the IBAN are on the second page."""
-    first = f"Nordlicht GmbH\nHafenweg 3, 24103 Kiel\nInvoice\nInvoice number: {number}\nInvoice date: 2026-02-{day}"
+    first = f"{letterhead}\nHafenweg 3, 24103 Kiel\nInvoice\nInvoice number: {number}\nInvoice date: 2026-02-{day}"
     first += "\nDue date: 2026-03-20"
     second = f"Net: 1,000.00 EUR\nVAT 19%: 190.00 EUR\nTotal: 1,190.00 EUR\nPlease pay to IBAN {iban}"
     return mail((f"{number}.pdf", pdf(first, second)), date=datetime(2026, 2, day, tzinfo=UTC))

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.model import OPERATOR, Scope
 from postroom.web.console.document.marks import Citation
-from tests.postroom.web.console.invoices.books import numbers
+from tests.postroom.web.console.invoices.books import numbers, printed_invoice
 from tests.postroom.web.console.site import document, post, texts
 from tests.support.samples.ledger import IBAN, OTHER_IBAN
 
@@ -32,6 +32,18 @@ def test_a_changed_iban_shows_both_and_links_to_the_earlier_invoice(books, bookk
     assert [each.replace(" ", "") for each in texts(warning, "dl//code")] == [OTHER_IBAN, IBAN]
     assert warning.xpath("dl/dd/a/@href") == [books.path("N-9.pdf")]
     assert not document(bookkeeper.get(books.path("N-9.pdf"))).find_class("iban-changed")
+
+
+@pytest.mark.slow
+def test_the_earlier_invoice_is_found_after_a_change_of_name(empty):
+    """Only the VAT id ties the second invoice to the first, and only the name ties the third to the second."""
+    empty.add(printed_invoice("N-1", IBAN, 10, "Nordlicht GmbH\nVAT ID: DE123456788"))
+    empty.add(printed_invoice("N-2", OTHER_IBAN, 11, "Polarstern GmbH\nVAT ID: DE123456788"))
+    empty.add(printed_invoice("N-3", OTHER_IBAN, 12, "Polarstern GmbH"))
+    client = empty.visitor()
+    for name in ("N-2.pdf", "N-3.pdf"):
+        [warning] = document(client.get(empty.path(name))).find_class("iban-changed")
+        assert warning.xpath("dl/dd/a/@href") == [empty.path("N-1.pdf")]
 
 
 def test_an_earlier_invoice_in_another_mailbox_stays_hidden(books, bookkeeper):

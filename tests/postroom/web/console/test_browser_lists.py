@@ -47,7 +47,7 @@ def test_back_undoes_a_filter(page):
     page.get_by_role("button", name="Apply").click()
     expect(page.locator("h1")).to_have_text("No results")
     page.go_back()
-    expect(page.locator("h1")).to_have_text("30 files")
+    expect(page.locator(".tally")).to_contain_text("30 files")
     search(page, "deposit")
     expect(page.locator("h1")).to_have_text("2 results")
     expect(page.get_by_role("searchbox")).to_have_value("deposit")
@@ -76,7 +76,7 @@ def test_a_list_and_a_file_are_erased_after_a_preview(page, empty):
     page.get_by_role("link", name="Erase…").click()
     expect(page.locator("#containers")).to_contain_text("bank.zip")
     page.get_by_role("button", name="Erase 1 file").click()
-    expect(page.locator("h1")).to_have_text("27 files")
+    expect(page.locator(".tally")).to_contain_text("27 files")
 
 
 @needs_axe

@@ -4,6 +4,7 @@ import pytest
 
 from pipeline.model import OPERATOR, Scope
 from postroom.demo.documents import mail
+from tests.postroom.web.console.counts import check_counts
 from tests.postroom.web.console.site import days_ago, document, post, texts
 from tests.support.samples.mime_parts import zipped
 
@@ -14,18 +15,21 @@ def names(site):
 
 def preview(visitor, query):
     """Returns the preview page, and the fields of its form."""
-    page = document(visitor.get("/erase", params={"q": query}))
+    answer = visitor.get("/erase", params={"q": query})
+    check_counts(visitor, answer)
+    page = document(answer)
     [form] = [each for each in page.forms if each.action == "/erase"]
     return page, dict(form.fields)
 
 
+@pytest.mark.slow
 @pytest.mark.both_databases
 def test_only_the_previewed_files_are_erased(empty):
     archive = zipped({"inner.zip": zipped({"slip.txt": "Salary"}), "other.txt": "Dana"})
     empty.add(mail(("outer.zip", archive), ("a.txt", b"Dana Weiss"), date=days_ago(2)))
     visitor = empty.visitor(empty.token(scope=Scope.ADMIN, name="boss"))
     page, fields = preview(visitor, "filename:inner OR weiss")
-    shown = [sorted(texts(page, f"//section[@id='{id}']//a")) for id in ("matches", "contents", "containers")]
+    shown = [sorted(texts(page, f"//section[@id='{id}']//li//a")) for id in ("matches", "contents", "containers")]
     assert shown == [["a.txt", "inner.zip"], ["slip.txt"], ["outer.zip"]]
     assert len(names(empty)) == 5
 
@@ -45,7 +49,7 @@ def test_only_the_previewed_files_are_erased(empty):
 def test_nothing_is_erased_without_a_preview_that_showed_it(empty):
     empty.add(mail(("a.zip", zipped({"a.txt": "Dana Weiss"})), ("b.txt", b"Dana")))
     visitor, archive = empty.visitor(), empty.files["a.zip"].id
-    assert texts(preview(visitor, "dana weiss")[0], "//section[@id='matches']//a") == ["a.txt"]
+    assert texts(preview(visitor, "dana weiss")[0], "//section[@id='matches']//li//a") == ["a.txt"]
     assert texts(document(visitor.get("/erase?q=wiess")), "//h1") == ["Nothing to erase"]
     for query in ("", " ", "sort:date", "form:dana"):
         assert visitor.get("/erase", params={"q": query}).status_code == 400

@@ -38,7 +38,7 @@ class Cause(Enum):
 class Exit:
     cause: Cause
     description: str
-    peak_bytes: int
+    peak_bytes: int  # on Linux, never less than the parent's peak when it started the child
 
 
 class OverMemoryLimit(Exception):
@@ -100,8 +100,6 @@ if sys.platform == "win32":
             return win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
 
 else:
-    import resource
-
     SYSTEM_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH")
     _MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
     _CAUSES: dict[int, Cause] = {
@@ -114,16 +112,13 @@ else:
     class _ProcessGroup:
         def __init__(self, arguments: Sequence[str], env: Mapping[str, str], channel: int, memory_bytes: int) -> None:
             self.popen = start_python(arguments, env, pass_fds=[channel], start_new_session=True, **_STREAMS)
-            # Linux starts a child's peak memory at that of its parent, so only a higher peak is the child's own.
-            self._inherited_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
         def kill(self) -> Exit:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.popen.pid, signal.SIGKILL)
             try:
                 _, status, usage = os.wait4(self.popen.pid, 0)
-                code = os.waitstatus_to_exitcode(status)
-                peak_bytes = usage.ru_maxrss * _MAXRSS_UNIT_BYTES if usage.ru_maxrss > self._inherited_peak else 0
+                code, peak_bytes = os.waitstatus_to_exitcode(status), usage.ru_maxrss * _MAXRSS_UNIT_BYTES
             except ChildProcessError:  # the host program reaps children itself
                 code, peak_bytes = -signal.SIGKILL, 0
             self.popen.returncode = code

@@ -13,6 +13,7 @@ def first_id(books, query):
     return books.postroom.attachments(query)[-1].id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["filename:N-10.pdf", "total:9.50"])
 def test_each_field_leads_to_its_marked_line(books, bookkeeper, query):
     found = books.postroom.attachments(query)[-1]

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from pipeline.model import OPERATOR
-from tests.postroom.web.console.counts import check_counts
+from tests.postroom.web.console.counts import Pages, check_counts
 from tests.postroom.web.console.invoices.books import FORMULA, fill, numbers
 from tests.postroom.web.console.site import document, texts
 
@@ -49,30 +49,28 @@ def check_totals(site, client, by):
     answer = client.get(f"/invoices?by={by}")
     check_counts(client, answer)
     page = document(answer)
+    pages = [page, *Pages(client).turned(str(answer.url), page, "next")]
+    rows = [row for each in pages for row in each.xpath("//tbody/tr")]
     groups = site.postroom.library.totals(OPERATOR, "is:invoice", by).groups
-    shown = [
-        (texts(row, "td[1]")[0], " ".join(texts(row, "td[2]/a")).replace(",", "")) for row in page.xpath("//tbody/tr")
-    ]
+    shown = [(texts(row, "td[1]")[0], " ".join(texts(row, "td[2]/a")).replace(",", "")) for row in rows]
     assert Counter(shown) == Counter((str(each.invoices), each.written_sums.replace(",", "")) for each in groups)
-    for link in page.xpath("//a[@class='sum']"):
+    for link in (link for each in pages for link in each.find_class("sum")):
         rows = exported(client, link.get("href"))
         [currency] = {row["currency"] for row in rows}
         assert link.text_content() == f"{sum(Decimal(row['total_for_sum']) for row in rows):,} {currency}"
 
 
-@pytest.mark.parametrize(("query", "expected"), (ORDERS | FILTERS).items())
-def test_the_table_and_its_export_are_sorted_and_filtered_over_all_pages(bookkeeper, short_pages, query, expected):
-    check_table(bookkeeper, query, expected)
+def test_the_table_and_its_export_are_sorted_over_all_pages(bookkeeper, short_pages):
+    check_table(bookkeeper, "sort=total", ORDERS["sort=total"])
 
 
-@pytest.mark.parametrize("by", ["supplier", "dated", "month"])
-def test_totals_agree_with_the_library_and_open_what_they_add_up(books, bookkeeper, by):
-    check_totals(books, bookkeeper, by)
+def test_totals_agree_with_the_library_and_open_what_they_add_up(books, bookkeeper):
+    check_totals(books, bookkeeper, "supplier")
 
 
 @pytest.mark.slow
 @pytest.mark.both_databases
-def test_both_databases_give_the_same_table(empty):
+def test_every_order_filter_and_grouping(empty, short_pages):
     client = fill(empty).visitor()
     for query, expected in (ORDERS | FILTERS).items():
         check_table(client, query, expected)
@@ -82,6 +80,7 @@ def test_both_databases_give_the_same_table(empty):
     assert "the earlier invoice" in client.get(empty.path("N-10.pdf")).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["", "by=month&dated=2026-03", "copies=duplicate", "currency=EUR", "warned=1"])
 def test_counts_stay_within_the_filters(bookkeeper, short_pages, query):
     check_counts(bookkeeper, bookkeeper.get(f"/invoices?{query}"))

@@ -9,8 +9,9 @@ from pipeline.library.compare.comparison import Excerpt
 from pipeline.library.compare.passages import PageText
 from pipeline.library.results import SearchResults
 from pipeline.library.versions.order import SideOrder
+from postroom.web.console.document.marks import mark_url
 from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
-from postroom.web.console.template_filters import mark_url, page_url, url
+from postroom.web.console.template_filters import page_url, url
 
 router = console_router()
 

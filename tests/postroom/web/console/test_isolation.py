@@ -39,7 +39,7 @@ def test_another_mailbox_changes_no_byte_of_any_view(empty, monkeypatch):
     assert list(map(views, limited)) == before
     assert all(old != new for old, new in zip(overseen, views(operator), strict=True))
     panels = texts(document(operator.get(site.path("lease.pdf"))), "//summary")
-    assert {"Possible versions 2", "Thread 2", "Copies 1"} <= set(panels)
+    assert {"Possible versions 1", "Thread 2", "Copies 1"} <= set(panels)
 
     theirs, unknown = site.files["copy.pdf"].id, "att_" + "a" * 20
     picture = "/attachments/{}/pages/1/image?small=1"

@@ -107,12 +107,18 @@ def test_the_error_codes():
     assert {code for code, _ in documented} == set(HTTP_STATUS)
 
 
+def query_names(dependant):
+    """A parameter that is a pydantic model stands for its fields."""
+    for each in dependant.query_params:
+        yield from getattr(each.field_info.annotation, "model_fields", [each.alias])
+
+
 def routes_of(app, prefix=""):
     """Each route with its query parameters. HEAD and OPTIONS come with GET."""
     for route in iter_route_contexts(app.routes):
         path = prefix + re.sub(r":\w+}", "}", route.path)
         if not isinstance(route.original_route, Mount):
-            query = {each.alias for each in route.dependant.query_params} if hasattr(route, "dependant") else set()
+            query = set(query_names(route.dependant)) if hasattr(route, "dependant") else set()
             for method in (route.methods or {"POST"}) - {"HEAD", "OPTIONS"}:  # /mcp names no method
                 yield f"{method} {path}", query
         elif route.original_route.routes:

@@ -90,8 +90,10 @@ def shown_jobs(db: sa.Connection, caller: Caller) -> sa.ColumnElement[bool]:
 
 def backlog(db: sa.Connection, caller: Caller) -> Backlog:
     shown = shown_jobs(db, caller)
-    by_state = (sa.func.count().filter(job.c.state == state) for state in (State.WAITING, State.RUNNING, State.FAILED))
-    queues = sa.select(job.c.kind, *by_state, sa.func.min(job.c.due).filter(job.c.state == State.WAITING)).where(shown)
+    states = (State.WAITING, State.RUNNING, State.FAILED)
+    waiting, running, failed = (sa.func.count().filter(job.c.state == state) for state in states)
+    oldest = sa.func.min(job.c.due).filter(job.c.state == State.WAITING)
+    queues = sa.select(job.c.kind, waiting, running, failed, oldest).where(shown)
     group = (job.c.kind, job.c.mailbox, job.c.error, job.c.state)
     errors = sa.select(*group, sa.func.count()).where(shown, job.c.error.is_not(None)).group_by(*group)
     errors = errors.order_by(job.c.state, sa.func.count().desc(), job.c.error).limit(MAX_ERROR_GROUPS)
@@ -107,11 +109,12 @@ def _backlog_by_mailbox(
 ) -> defaultdict[str, MailboxBacklog]:
     mailboxes: defaultdict[str, MailboxBacklog] = defaultdict(MailboxBacklog)
     statuses = (Status.PENDING, Status.FAILED)
-    files = sa.select(attachment.c.mailbox, *(sa.func.count().filter(attachment.c.status == each) for each in statuses))
+    pending_files, failed_files = (sa.func.count().filter(attachment.c.status == each) for each in statuses)
+    files = sa.select(attachment.c.mailbox, pending_files, failed_files)
     files = files.where(visible_to(caller), attachment.c.status.in_(statuses)).group_by(attachment.c.mailbox)
     for name, pending, failed in db.execute(files):
         mailboxes[name] = MailboxBacklog(pending, failed)
-    group = job.c["mailbox", "kind", "state"]
+    group = (job.c.mailbox, job.c.kind, job.c.state)
     jobs = sa.select(*group, sa.func.count()).where(shown, job.c.mailbox.is_not(None)).group_by(*group)
     for name, kind, state, count in db.execute(jobs.order_by(job.c.kind)):
         if state == State.FAILED:

@@ -77,7 +77,7 @@ def list_jobs(db: sa.Connection, caller: Caller, choice: JobChoice, number: int)
     rows, total = _page(db, chosen, number)
     jobs = [
         ListedJob(
-            *(getattr(row, name) for name in ("id", "kind", "mailbox", "state", "due", "attempts", "error")),
+            **{name: getattr(row, name) for name in ("id", "kind", "mailbox", "state", "due", "attempts", "error")},
             provider_id=row.payload.get("id") if row.kind == Kind.INGEST else None,
             file=_file_of(db, caller, row.id.partition(":")[2]),
         )

@@ -6,6 +6,8 @@ import anyio
 import httpx
 import mcp
 import pytest
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Cookie, Header, Path
 from fastapi.routing import iter_route_contexts
 from starlette.routing import Mount
 
@@ -108,9 +110,10 @@ def test_the_error_codes():
 
 
 def query_names(dependant):
-    """A parameter that is a pydantic model stands for its fields."""
-    for each in dependant.query_params:
-        yield from getattr(each.field_info.annotation, "model_fields", [each.alias])
+    """Includes the parameters of the route's dependencies, and the fields of a pydantic model."""
+    return {
+        each.alias for each in get_flat_params(dependant) if not isinstance(each.field_info, Path | Header | Cookie)
+    }
 
 
 def routes_of(app, prefix=""):
@@ -118,7 +121,7 @@ def routes_of(app, prefix=""):
     for route in iter_route_contexts(app.routes):
         path = prefix + re.sub(r":\w+}", "}", route.path)
         if not isinstance(route.original_route, Mount):
-            query = set(query_names(route.dependant)) if hasattr(route, "dependant") else set()
+            query = query_names(route.dependant) if hasattr(route, "dependant") else set()
             for method in (route.methods or {"POST"}) - {"HEAD", "OPTIONS"}:  # /mcp names no method
                 yield f"{method} {path}", query
         elif route.original_route.routes:

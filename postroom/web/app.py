@@ -1,7 +1,6 @@
 """Builds the ASGI app with all routes of `postroom serve`."""
 
 from fastapi import FastAPI
-from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -20,7 +19,6 @@ from postroom.web.console import add_console
 from postroom.web.console.settings import upload
 from postroom.web.error_responses import add_error_handlers, add_http_exception_handler, error_middleware
 from postroom.web.files.downloads import downloads_router
-from postroom.web.files.request_body import is_form
 from postroom.web.files.upload_urls import upload_urls_router
 from postroom.web.hooks import hooks_router
 from postroom.web.monitoring.routes import monitoring_router
@@ -28,7 +26,7 @@ from postroom.wiring import Program
 
 MAX_BODY_BYTES = 2 * MB
 # These routes are exempt from MAX_BODY_BYTES. They enforce the upload limit and the caller's quota instead.
-UPLOAD_ROUTES = {("POST", "/api/v1/attachments"), ("PUT", UPLOAD_PATH)}
+UPLOAD_ROUTES = {("POST", "/api/v1/attachments"), ("PUT", UPLOAD_PATH), ("POST", upload.PATH)}
 
 
 def build_app(program: Program, host: str) -> FastAPI:
@@ -77,14 +75,7 @@ def _body_limit_middleware(app: ASGIApp) -> ASGIApp:
     limited = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
 
     async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
-        await (app if _is_upload(scope) else limited)(scope, receive, send)
+        is_upload = (scope.get("method"), scope.get("path")) in UPLOAD_ROUTES
+        await (app if is_upload else limited)(scope, receive, send)
 
     return middleware
-
-
-def _is_upload(scope: Scope) -> bool:
-    route = (scope.get("method"), scope.get("path"))
-    if route == ("POST", upload.PATH):
-        # The console reads a form without a file into memory, to find its CSRF token, so the limit stays on for that.
-        return is_form(Headers(scope=scope).get("Content-Type", ""))
-    return route in UPLOAD_ROUTES

@@ -11,7 +11,6 @@ from pipeline.errors import Forbidden
 from pipeline.model import Caller, Scope
 from postroom.web.auth.bearer import console_session
 from postroom.web.console.pages import Viewer
-from postroom.web.files.request_body import is_form
 from postroom.wiring import Program
 
 _ADMINS_ONLY = "This is only for the operator and for admins with all mailboxes."
@@ -27,18 +26,22 @@ def reject_cross_site_request(request: Request) -> None:
         raise Forbidden("Another site sent this form. Use the console's own.")
 
 
-async def _sent_csrf_token(request: Request) -> str:
-    """A form with a file has the token in its address, so that it is checked before the file is read."""
-    has_file = is_form(request.headers.get("Content-Type", ""))
-    return str((request.query_params if has_file else await request.form()).get("csrf", ""))
-
-
-def _form_sender(request: Request, csrf_token: Annotated[str, Depends(_sent_csrf_token)]) -> Caller:
-    reject_cross_site_request(request)
-    session = console_session(request.app.state.program, request)
-    if not hmac.compare_digest(csrf_token.encode(errors="replace"), session.csrf_token.encode()):
+def check_csrf_token(request: Request, sent: str) -> None:
+    if not hmac.compare_digest(sent.encode(errors="replace"), request.state.session.csrf_token.encode()):
         raise Forbidden("This form is out of date, so nothing was changed. Go back, reload the page and try again.")
-    return session.caller
+
+
+def _signed_in_sender(request: Request) -> Caller:
+    reject_cross_site_request(request)
+    return console_session(request.app.state.program, request).caller
+
+
+_SignedInSender = Annotated[Caller, Depends(_signed_in_sender)]
+
+
+async def _form_sender(request: Request, caller: _SignedInSender) -> Caller:
+    check_csrf_token(request, str((await request.form()).get("csrf", "")))
+    return caller
 
 
 _FormSender = Annotated[Caller, Depends(_form_sender)]
@@ -47,6 +50,11 @@ _FormSender = Annotated[Caller, Depends(_form_sender)]
 def _writer(request: Request, caller: _FormSender) -> Caller:
     is_reader = caller.scopes <= {Scope.READ}
     return _admit(request, caller, "This sign-in may only read." if is_reader else None)
+
+
+def _streaming_writer(request: Request, caller: _SignedInSender) -> Caller:
+    """Leaves the body unread. The route must call `check_csrf_token` before it takes the file."""
+    return _writer(request, caller)
 
 
 def _admin_writer(request: Request, caller: _FormSender) -> Caller:
@@ -73,5 +81,6 @@ def _admin(request: Request, viewer: Viewer) -> Caller:
 
 
 Writer = Annotated[Caller, Depends(_writer)]
+StreamingWriter = Annotated[Caller, Depends(_streaming_writer)]
 AdminWriter = Annotated[Caller, Depends(_admin_writer)]
 Admin = Annotated[Caller, Depends(_admin)]

@@ -1,7 +1,9 @@
 """Streams an uploaded file from a request body. A thread reads it only as fast as it can write it to disk."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 import anyio
 from fastapi import Request
@@ -48,8 +50,24 @@ class FormUpload:
         self._part_headers = bytearray()
         self._file_chunks: list[bytes] = []
         self._in_file = self._in_nameless_file = self._ended = False
+        self._part_name = ""
+        self._leading_fields: defaultdict[str, bytes] = defaultdict(bytes)
+        self._file_has_begun = False
+        self._content = self._parse()
+
+    def field_before_file(self, name: str) -> str:
+        """Reads the body only up to the start of the file. The result is empty if there is no such field before it."""
+        if is_form(self._content_type):
+            for content in self._content:
+                if self._file_has_begun or self._ended:
+                    self._content = chain([content], self._content)
+                    break
+        return self._leading_fields[name].decode(errors="replace")
 
     def chunks(self) -> Iterator[bytes]:
+        return self._content
+
+    def _parse(self) -> Iterator[bytes]:
         overhead_bytes = 0
         try:
             parser = self._parser()
@@ -93,11 +111,13 @@ class FormUpload:
         disposition = next((each for each in lines if each.lower().startswith("content-disposition")), "")
         found = headers.parameters(disposition)
         filename = headers.parameter_text(found, "filename")
+        self._part_name = found.get("name", "")
         self._in_file = filename is not None
+        self._file_has_begun |= self._in_file
         self._in_nameless_file = not filename and bool(re.search(r";\s*filename[*=]", disposition, re.IGNORECASE))
         if filename:
             # Reject a second file or one in another field. Skipping it would lose it silently.
-            if self.filename or found.get("name") != "file":
+            if self.filename or self._part_name != "file":
                 raise InvalidArgument(FORM_HINT)
             self.filename = filename.replace("%22", '"')  # browsers and curl send a quotation mark as %22
 
@@ -106,6 +126,8 @@ class FormUpload:
             self._file_chunks.append(data[start:end])
         elif self._in_nameless_file and end > start:  # browsers send an empty part for a blank file input
             raise InvalidArgument(f"The form holds a file without a name. {FORM_HINT}")
+        elif not self._file_has_begun:
+            self._leading_fields[self._part_name] += data[start:end]
 
     def _on_end(self) -> None:
         self._ended = True

@@ -4,10 +4,10 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
 
 from pipeline.errors import InvalidArgument, MissingScope, PostroomError, TooLarge
-from pipeline.model import Scope
+from pipeline.model import Attachment, Scope
 from postroom.web.console.pages import ProgramDependency, Viewer, console_router, redirect_with_notice, render
 from postroom.web.console.template_filters import page_url
-from postroom.web.console.writes import Writer
+from postroom.web.console.writes import StreamingWriter, check_csrf_token
 from postroom.web.error_responses import HTTP_STATUS
 from postroom.web.files.request_body import FormUpload
 from postroom.web.files.upload_urls import MAX_CONCURRENT_UPLOADS
@@ -27,10 +27,16 @@ def show_form(request: Request, viewer: Viewer, program: ProgramDependency) -> R
 
 
 @router.post(PATH)
-async def upload(request: Request, caller: Writer, program: ProgramDependency) -> Response:
+async def upload(request: Request, caller: StreamingWriter, program: ProgramDependency) -> Response:
     """It has no file parameter, because FastAPI would then read the body before it checks the caller."""
+
+    def check_and_add() -> Attachment:
+        form = FormUpload(request)
+        check_csrf_token(request, form.field_before_file("csrf"))
+        return program.uploads.add(caller, form)
+
     try:
-        added = await to_thread.run_sync(lambda: program.uploads.add(caller, FormUpload(request)), limiter=_threads)
+        added = await to_thread.run_sync(check_and_add, limiter=_threads)
     except (InvalidArgument, TooLarge) as error:
         return _page(request, program, error)
     return redirect_with_notice(request, page_url(added.id), "The file is uploaded.")

@@ -66,10 +66,7 @@ def csrf_token(client):
 
 def post(client, path, data=None, *, files=None, **options):
     """Posts a form as the console's own pages do."""
-    csrf = {"csrf": csrf_token(client)}
-    if files:
-        return client.post(httpx.URL(path).copy_merge_params(csrf), data=data, files=files, **options)
-    return client.post(path, data=csrf | (data or {}), **options)
+    return client.post(path, data={"csrf": csrf_token(client)} | (data or {}), files=files, **options)
 
 
 def days_ago(days):

@@ -183,27 +183,38 @@ def test_upload_has_the_upload_limit_and_quota_instead_of_the_body_limit(postroo
         assert "POSTROOM_MAX_UPLOAD_MB" in problem(upload(ada, "huge.bin", bytes(5 * MB)), 413)
         location = upload(ada, "März.bin", bytes(3 * MB)).headers["Location"]
         assert "POSTROOM_UPLOAD_QUOTA_MB" in problem(upload(ada, "second.bin", bytes(3 * MB)), 413)
-        assert post(ada, "/upload", {"text": "a" * 3 * MB}).status_code == 413
+        assert post(ada, "/upload", {"text": "a"}).status_code == 403
         [stored] = postroom.attachments()
         assert (location, stored.filename, stored.size) == (f"/attachments/{stored.id}", "März.bin", 3 * MB)
         assert "März.bin" in texts(document(ada.get(location, follow_redirects=True)), "//h1")[0]
 
 
-def test_upload_is_refused_before_its_body_is_sent(site, operator):
-    def status_without_body(client, csrf):
+def test_upload_is_refused_before_its_file_is_sent(site, operator):
+    def status_without_file(client, csrf):
         cookies = "; ".join(f"{name}={value}" for name, value in client.cookies.items())
         with socket.create_connection((client.base_url.host, client.base_url.port), timeout=100) as connection:
             connection.sendall(
-                f"POST /upload?csrf={csrf} HTTP/1.1\r\nHost: 127.0.0.1\r\nCookie: {cookies}\r\n"
-                f"Content-Type: multipart/form-data; boundary=a\r\nContent-Length: {3 * MB}\r\n\r\n".encode()
+                f"POST /upload HTTP/1.1\r\nHost: 127.0.0.1\r\nCookie: {cookies}\r\n"
+                f"Content-Type: multipart/form-data; boundary=a\r\nContent-Length: {3 * MB}\r\n\r\n"
+                f'--a\r\nContent-Disposition: form-data; name="csrf"\r\n\r\n{csrf}\r\n'
+                '--a\r\nContent-Disposition: form-data; name="file"; filename="a.txt"\r\n\r\nText'.encode()
             )
             with connection.makefile("rb") as answer:
                 return int(answer.readline().split()[1])
 
     reader = site.visitor(site.token())
-    assert status_without_body(site.stranger(), "") == 303
-    assert status_without_body(operator, "wrong") == 403
-    assert status_without_body(reader, csrf_token(reader)) == 403
+    assert status_without_file(site.stranger(), "") == 303
+    assert status_without_file(operator, "wrong") == 403
+    assert status_without_file(reader, csrf_token(reader)) == 403
+
+
+def test_a_form_with_a_file_has_its_csrf_token_as_the_first_field_and_never_in_the_address(operator):
+    token, file = csrf_token(operator), ("file", ("a.txt", b"Text"))
+    for path in ("/upload", "/settings/mailboxes/connect?address=ap@example.com"):
+        [form] = document(operator.get(path)).xpath("//form[@enctype='multipart/form-data']")
+        assert (form.action, form.form_values()[0]) == (path.partition("?")[0], ("csrf", token))
+        assert operator.post(form.action, params={"csrf": token}, files=[file]).status_code == 403
+    assert operator.post("/upload", files=[file, ("csrf", (None, token))]).status_code == 403
 
 
 def test_only_an_admin_of_all_mailboxes_reaches_the_settings(site):

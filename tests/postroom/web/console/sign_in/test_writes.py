@@ -31,7 +31,7 @@ def write_paths(site):
 
 def assert_refused(client, paths, words, csrf, headers=None):
     for path in paths:
-        for form in ({"data": {"csrf": csrf}}, {"params": {"csrf": csrf}, "files": {"file": ("a.txt", b"text")}}):
+        for form in ({"data": {"csrf": csrf}}, {"data": {"csrf": csrf}, "files": {"file": ("a.txt", b"text")}}):
             answer = client.post(path, headers=headers, **form)
             assert answer.status_code == 403 and words in texts(document(answer, 403), "//main")[0], path
 

@@ -75,7 +75,7 @@ class SingleSignOn:
                 profile = client.get(url).raise_for_status().json()
                 if not isinstance(profile, dict) or profile.get("sub") != claims["sub"]:
                     raise Forbidden("Your identity provider sent the profile of another person.")
-                claims |= profile
+                claims = profile  # not merged, since the token's `email_verified` says nothing about this `email`
         # An ID token names no scopes. The token response names those that were granted.
         claims |= {"scope": grant.get("scope"), "scp": None}
         caller = self._verifier.caller_from_claims(claims)

@@ -69,6 +69,17 @@ def test_a_public_client_with_mailboxes_from_userinfo(postroom):
         assert caller(site, client).mailboxes == {AP, "sales"}
 
 
+def test_an_address_from_userinfo_counts_only_if_userinfo_calls_it_verified(postroom):
+    with console_with_issuer(postroom) as (site, issuer):
+        site.add(mail(("mine.txt", b"mine")), AP)
+        client, issuer.claims = site.stranger(), {"sub": "ann", "email_verified": True}
+        issuer.profile["email"] = AP
+        assert "email_verified" in refusal(client, callback(client))
+        issuer.profile["email_verified"] = True
+        client.get(callback(client))
+        assert caller(site, client).mailboxes == {AP}
+
+
 def test_each_wrong_answer_is_refused_with_a_reason(postroom, monkeypatch, caplog):
     with console_with_issuer(postroom) as (site, issuer):
         site.add(mail(("mine.txt", b"mine")), AP)

@@ -108,7 +108,8 @@ def requested_address(request: Request) -> str:
     return f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
 
 
-def _page_with_form(request: Request) -> str:
+def page_with_form(request: Request) -> str:
+    """Returns the address of the page that sent this request, or else the home page."""
     with suppress(ValueError):
         return local_path(urlsplit(request.headers.get("Referer", ""))._replace(scheme="", netloc="").geturl())
     return "/"
@@ -174,6 +175,6 @@ def console_router() -> APIRouter:
 
 def _error_page(request: Request, error: PostroomError) -> Response:
     if isinstance(error, Unauthenticated) and "Authorization" not in request.headers:
-        target = _page_with_form(request) if request.method == "POST" else requested_address(request)
+        target = page_with_form(request) if request.method == "POST" else requested_address(request)
         return redirect("/login" if target == "/" else f"/login?{urlencode({'next': target})}")
     return render(request, "refusal.html", HTTP_STATUS[error.code], error=error)

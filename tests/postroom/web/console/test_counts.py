@@ -65,6 +65,7 @@ def add_unfinished_work(site, gmail_service, receiver):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)  # it fetches about 400 pages
 @pytest.mark.both_databases
 def test_every_count_opens_exactly_what_it_counts(postroom, gmail_service):
     postroom.env |= gmail_service.settings(None)

@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.model import OPERATOR
 from postroom.demo.documents import mail
+from tests.pipeline.search.meaning.test_meaning_ranking import FILES, VACATION, add, embed, turn_on
 from tests.postroom.web.console.site import console, days_ago, document, texts
 from tests.support.driver import Postroom
 from tests.support.samples.bad_pdfs import locked_pdf
@@ -27,13 +28,13 @@ def mailroom(tmp_path_factory):
 
 def shown_ids(visitor, href):
     """Follows Next to the end, and checks that each page gives the total of all."""
-    ids, headings = [], set()
+    ids, totals = [], set()
     while href:
         page = document(visitor.get(href))
         ids += page.xpath("//li[@class='hit']/@id")
-        headings.update(texts(page, "//h1"))
+        totals.update(texts(page, "//div[@class='tally']//*[@data-count]") or ["0"])
         href = next(iter(page.xpath("//a[@rel='next']/@href")), None)
-    assert [heading.split()[0] for heading in headings] == [str(len(ids) or "No")]
+    assert [int(total.split()[0]) for total in totals] == [len(ids)]
     return ids
 
 
@@ -105,8 +106,21 @@ def test_a_corrected_word_is_marked_in_the_hit_and_in_the_file(mailroom):
     results = document(visitor.get("/?q=warehuose"))
     opened = document(visitor.get(results.xpath("//a[@class='passage']/@href")[0]))
     assert texts(results, "//mark") == texts(opened, "//mark") == ["warehouse"]
+    assert opened.xpath("//p[@class='back']/a/@href")[0].startswith("/?q=warehuose#att_")
 
 
 @pytest.mark.parametrize("query", ["copyof:lease.pdf", "after:2026-03-02T25:00", "before:2026-02-30T10:00"])
 def test_a_wrong_value_is_explained(mailroom, query):
     assert texts(document(mailroom.visitor().get(f"/?q={query}"), 400), "//p[@role='alert']")
+
+
+@pytest.mark.slow
+def test_a_hit_by_meaning_stands_apart(postroom, embedding_model):
+    turn_on(postroom, embedding_model)
+    for name, pages in FILES.items():
+        add(postroom, name, *pages)
+    embed(postroom)
+    with console(postroom) as site:
+        page = document(site.visitor().get("/", params={"q": VACATION}))
+    groups = {group.get("class"): texts(group, ".//li//h2") for group in page.xpath("//section")}
+    assert groups == {"group meaning": ["handbook.pdf"]}

@@ -30,7 +30,9 @@ def session_cookies(request: Request) -> dict[str, str]:
     return {name: request.cookies[name] for name in names[:_MAX_SESSION_COOKIES]}
 
 
-def set_cookie(request: Request, response: Response, purpose: str, value: str, lifetime: timedelta) -> None:
+def set_cookie(
+    request: Request, response: Response, purpose: str, value: str, lifetime: timedelta, path: str = "/"
+) -> None:
     public = urlsplit(request.app.state.program.settings.public_url or "")
     # Behind a proxy that terminates TLS, the request's own scheme is http.
     secure = request.url.scheme == "https" or (public.scheme == "https" and public.hostname == request.url.hostname)
@@ -39,12 +41,13 @@ def set_cookie(request: Request, response: Response, purpose: str, value: str, l
         cookie_name(request, purpose),
         value,
         max_age=int(lifetime.total_seconds()),
+        path=path,
         httponly=True,
         samesite="lax",
         secure=secure,
     )
 
 
-def delete_cookie(request: Request, response: Response, purpose: str) -> None:
+def delete_cookie(request: Request, response: Response, purpose: str, path: str = "/") -> None:
     if read_cookie(request, purpose):
-        response.delete_cookie(cookie_name(request, purpose))
+        response.delete_cookie(cookie_name(request, purpose), path)

@@ -21,6 +21,7 @@ from starlette.types import Scope
 from pipeline.actions.mailboxes.guarded import NewConnection, PendingSignIn
 from pipeline.errors import Forbidden, InvalidArgument, NeedsAuth, PostroomError
 from pipeline.model import Caller, now
+from postroom.web.auth.cookies import delete_cookie, read_cookie, set_cookie
 from postroom.web.console.pages import SECURITY_HEADERS, console_router, redirect, redirect_with_notice, render
 from postroom.web.console.settings.mailbox_forms import without_terminal_advice
 from postroom.web.console.writes import Admin, AdminWriter
@@ -28,7 +29,7 @@ from postroom.web.console.writes import Admin, AdminWriter
 PATH = "/settings/mailboxes/sign-in"
 TIME_LIMIT = timedelta(minutes=15)
 
-_COOKIE = "postroom_mailbox_sign_in"
+_COOKIE = "mailbox_sign_in"
 _MAX_COOKIE_LENGTH = 4000  # browsers drop a cookie of more than 4,096 bytes
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost")
 
@@ -72,8 +73,7 @@ def await_sign_in(request: Request, new: NewConnection, pending: PendingSignIn) 
     if len(sealed) > _MAX_COOKIE_LENGTH:
         raise InvalidArgument("That is too much to keep during a sign-in. Name fewer folders, and add the rest later.")
     response = redirect(PATH)
-    seconds, secure = int(TIME_LIMIT.total_seconds()), request.url.scheme == "https"
-    response.set_cookie(_COOKIE, sealed, seconds, path=PATH, secure=secure, httponly=True, samesite="lax")
+    set_cookie(request, response, _COOKIE, sealed, TIME_LIMIT, PATH)
     return response
 
 
@@ -117,13 +117,13 @@ def _finish(request: Request, caller: Caller, answer: dict[str, str]) -> Respons
     except PostroomError as error:
         return _render(request, waiting, without_terminal_advice(error))
     response = announce_connected(request, waiting.new, [])
-    response.delete_cookie(_COOKIE, PATH)
+    delete_cookie(request, response, _COOKIE, PATH)
     return response
 
 
 def _waiting(request: Request) -> _Waiting:
     ended = InvalidArgument("No sign-in is waiting in this browser, or it has expired. Start again in Settings.")
-    cookie, session = request.cookies.get(_COOKIE, ""), getattr(request.state, "session", None)
+    cookie, session = read_cookie(request, _COOKIE), getattr(request.state, "session", None)
     if not (session and cookie.isascii()):
         raise ended
     try:

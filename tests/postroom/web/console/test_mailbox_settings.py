@@ -192,6 +192,16 @@ def answer_of_provider(client):
     return httpx.get(link.replace("https://", "http://", 1)).headers["Location"]
 
 
+def test_a_begun_sign_in_has_a_secure_cookie_behind_a_proxy_that_ends_tls(postroom, gmail_service, tmp_path):
+    postroom.env |= gmail_service.settings() | {"POSTROOM_PUBLIC_URL": "https://127.0.0.1"}
+    with console(postroom) as site:
+        admin = site.visitor(site.token(scope=Scope.ADMIN))
+        for cookie in admin.cookies.jar:
+            cookie.secure = False  # the proxy passes it on over plain HTTP
+        begun = upload(admin, gmail_service.oauth.write_client(tmp_path / "client.json").read_bytes())
+        assert [(cookie.secure, cookie.path) for cookie in begun.cookies.jar] == [(True, SIGN_IN)]
+
+
 def test_a_google_sign_in_is_finished_only_with_its_state_by_its_session_and_once(google, gmail_service, tmp_path):
     operator, other = google.visitor(), google.visitor()
     content = gmail_service.oauth.write_client(tmp_path / "client.json").read_bytes()

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pipeline.library.reports import totals
 from pipeline.library.reports.invoice_selection import MISSING, PAID_TAG, InvoiceSelection
-from pipeline.library.reports.notes import report_notes
+from pipeline.library.reports.notes import report_coverage
 from pipeline.library.reports.results import Group
 from pipeline.library.search.listing import load_existing
 from pipeline.model import Attachment, Caller
@@ -39,6 +39,7 @@ class InvoiceTable:
     groups: dict[str | None, Group]  # empty unless they were asked for
     months: tuple[str | None, ...]  # the months of all the caller's invoices, latest first; None means no date
     notes: tuple[str, ...]
+    unread: tuple[tuple[str, str], ...]  # as in `SearchResults`
 
 
 def invoice_table(
@@ -56,13 +57,15 @@ def invoice_table(
     if rows and rows.start < count:
         shown = _IDS.where(matches, ~is_one_of(db, invoice.c.attachment_id, hidden))
         ids += db.scalars(shown.order_by(*_order(caller, selection)).offset(rows.start).limit(len(rows)))
+    coverage = report_coverage(db, index, caller, parse(selection.query))
     return InvoiceTable(
         tuple(with_invoices(db, caller, load_existing(db, ids))),
         count,
         overall,
         groups,
         _months(db, caller),
-        report_notes(db, index, caller, parse(selection.query)),
+        coverage.notes,
+        coverage.unread,
     )
 
 

@@ -22,6 +22,11 @@ _NOT_CHECKED = sa.select(blob.c.key).where(blob.c.status == Status.READY, blob.c
 
 
 def report_notes(db: sa.Connection, index: SearchIndex, caller: Caller, parsed: Query) -> tuple[str, ...]:
+    return report_coverage(db, index, caller, parsed).notes
+
+
+def report_coverage(db: sa.Connection, index: SearchIndex, caller: Caller, parsed: Query) -> SearchResults:
+    """Returns results without hits, which hold the notes and the queries that list the unread files."""
     notes = [*operator_notes(parsed), *_null_value_notes(db, index, caller, parsed)]
     # With the addition, the planner starts from the few blobs, and not from every file of the caller's mailboxes.
     visible = visible_to(caller, attachment.c.mailbox + "")
@@ -33,7 +38,7 @@ def report_notes(db: sa.Connection, index: SearchIndex, caller: Caller, parsed: 
         )
     # Whatever the query, a sum is about invoices, and an unread file may be one.
     for_invoices = replace(parsed, clauses=parsed.clauses + parse("is:invoice").clauses)
-    return add_coverage_notes(db, index, caller, for_invoices, SearchResults((), None, tuple(notes))).notes
+    return add_coverage_notes(db, index, caller, for_invoices, SearchResults((), None, tuple(notes)))
 
 
 def _null_value_notes(db: sa.Connection, index: SearchIndex, caller: Caller, parsed: Query) -> Iterator[str]:

@@ -31,6 +31,7 @@ from pipeline.thread_gap import HOW_TO_KEEP
 
 MAX_NAMES = 3  # mailboxes or files in one note
 UNREAD_NOTE = "Files whose text was not searched"
+SYNC_ADVICE = "list_mailboxes or `postroom status` says more."
 
 _UNREAD_LABELS = {
     Status.PENDING: "still being read",
@@ -153,7 +154,7 @@ def _sync_notes(
     for gap, names in gaps.items():
         yield f"{gap}: {list_names(names)}."
     if gaps:
-        yield "list_mailboxes or `postroom status` says more."
+        yield SYNC_ADVICE
 
 
 def _sync_problem(row: sa.Row[Any], jobs: Sequence[sa.Row[Any]]) -> str | None:

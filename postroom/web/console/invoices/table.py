@@ -10,6 +10,7 @@ from pipeline.errors import InvalidArgument
 from postroom.invoice_files import write_invoices
 from postroom.web.console.invoices.address import InvoicesAddress
 from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
+from postroom.web.console.search.notes import linked_notes
 
 router = console_router()
 
@@ -33,7 +34,10 @@ def invoices(request: Request, viewer: Viewer, library: LibraryDependency, addre
     if address.page > last_page:  # tagging or erasing has shortened the table
         return redirect(address.url(page=last_page))
     shown = groups[rows.start : rows.stop]
-    return render(request, "invoices/page.html", address=address, table=table, groups=shown, last_page=last_page)
+    notes = linked_notes(library, viewer, table.notes, table.unread)
+    return render(
+        request, "invoices/page.html", address=address, table=table, groups=shown, last_page=last_page, notes=notes
+    )
 
 
 @router.get("/invoices.{extension}")

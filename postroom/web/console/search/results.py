@@ -1,22 +1,19 @@
 """The home page. A query with words gets ranked hits, and any other gets the files that `postroom list` lists."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from fastapi import Request, Response
 
-from pipeline.errors import InvalidArgument, Unavailable
-from pipeline.library import Library
+from pipeline.errors import InvalidArgument
 from pipeline.library.monitoring.empty_mailboxes import why_empty
 from pipeline.library.results import Hit
-from pipeline.library.search.coverage import UNREAD_NOTE
-from pipeline.model import Caller, Status
+from pipeline.model import Status
 from pipeline.search.query.query_scope import QueryScope
 from pipeline.search.query.question import parse_question
 from pipeline.search.query.ranking_terms import split_ranking_terms
 from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
 from postroom.web.console.search import filters
+from postroom.web.console.search.notes import count_links, linked_notes
 from postroom.web.console.search.trail import Trail
 from postroom.web.console.template_filters import STATUS_LABELS, url
 
@@ -24,11 +21,6 @@ router = console_router()
 
 HITS_PER_PAGE = 20
 FILE_TYPES = ("pdf", "document", "spreadsheet", "presentation", "image", "text", "email", "archive")
-
-
-class CountLink(NamedTuple):
-    files: int
-    href: str  # opens the list of exactly these files
 
 
 @router.get("/")
@@ -66,9 +58,8 @@ def search(request: Request, viewer: Viewer, library: LibraryDependency, q: str 
         narrowed=bool(narrowing),
         groups=_grouped(results.hits),
         trail=Trail(q, cursor, " ".join(results.corrections)),
-        copies=dict(_count_links(library, viewer, copies)),
-        unread=dict(_count_links(library, viewer, results.unread)),
-        notes=[note for note in results.notes if not note.startswith(UNREAD_NOTE)],
+        copies=dict(count_links(library, viewer, copies)),
+        notes=linked_notes(library, viewer, results.notes, results.unread),
     )
 
 
@@ -78,13 +69,3 @@ def _grouped(hits: Sequence[Hit]) -> dict[str, list[Hit]]:
     for hit in hits:
         groups["meaning" if hit.by_meaning else "partial" if hit.missing else "full"].append(hit)
     return {name: members for name, members in groups.items() if members}
-
-
-def _count_links(
-    library: Library, viewer: Caller, queries: Iterable[tuple[str, str]]
-) -> Iterator[tuple[str, CountLink]]:
-    """Counts each named query with the code that lists it. One that has no files, or cannot be listed, is left out."""
-    with suppress(InvalidArgument, Unavailable):
-        for name, query in queries:
-            if count := library.count(viewer, query):
-                yield name, CountLink(count, url("/", q=query))

@@ -9,9 +9,12 @@ import openpyxl
 import pytest
 
 from pipeline.model import OPERATOR
+from postroom.demo.documents import mail
+from tests.postroom.web.console import failures
 from tests.postroom.web.console.counts import Pages, check_counts
 from tests.postroom.web.console.invoices.books import FORMULA, fill, numbers
-from tests.postroom.web.console.site import document, texts
+from tests.postroom.web.console.site import console, document, texts
+from tests.support.samples.bad_pdfs import locked_pdf
 
 ORDERS = {
     "": "00123 C-1 A-3 A-2 A-2 N-10 N-9 T-1 A-1 X-1",
@@ -123,3 +126,14 @@ def test_bad_input_is_explained(bookkeeper):
     for url in ("/invoices?dated=2026-13", "/invoices?sort=iban", "/invoices?page=0", "/invoices.csv?q=total:much"):
         document(bookkeeper.get(url), 400)
     assert bookkeeper.get(f"/invoices?warned=1&page={10**30}").headers["Location"] == "/invoices?warned=True"
+
+
+def test_the_notes_link_to_unread_files_and_to_health(postroom, gmail_service):
+    postroom.env |= gmail_service.settings(None)
+    with console(postroom) as site:
+        failures.fail_a_message_and_a_file(site, gmail_service)
+        site.add(mail(("a.pdf", locked := locked_pdf()), ("b.pdf", locked)))
+        operator = site.visitor()
+        links = document(operator.get("/invoices")).xpath("//ul[@class='notes']//a")
+        assert [each.text for each in links] == ["Health", "2 locked", "1 failed"]
+        assert [len(document(operator.get(each.get("href"))).find_class("hit")) for each in links[1:]] == [2, 1]

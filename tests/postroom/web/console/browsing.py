@@ -32,7 +32,7 @@ def browsing(browser, url, errors, **options):
         context.on("weberror", lambda raised: errors.append(str(raised.error)))
         context.on("dialog", lambda dialog: (errors.append("A script ran."), dialog.dismiss()))
         yield context.new_page()
-    assert (errors, hosts) == ([], {"127.0.0.1"})
+    assert (errors, hosts) == ([], {"127.0.0.1"}), (errors, hosts)
 
 
 def is_loaded(picture):

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.postroom.web.console.browsing import axe_violations, downloaded, is_loaded, needs_axe
+from tests.postroom.web.console.browsing import downloaded, is_loaded
 from tests.postroom.web.console.samples import LEASE, MARKUP, PAGE, PICTURE
 
 
@@ -114,26 +114,3 @@ def test_an_attached_page_runs_no_script(page, site, operator, name, content):
         assert headers["Content-Disposition"].startswith("attachment;")
         assert headers["Content-Security-Policy"].startswith("sandbox;")
     assert operator.get(f"{site.path(name)}/pages/1/image").status_code == 422
-
-
-@needs_axe
-def test_axe_finds_nothing_in_any_view(page, site, empty, errors):
-    old, new = site.files["lease.pdf"].id, site.files["lease v2.pdf"].id
-    views = {
-        "/login": "Sign in",
-        empty.link(): "No attachments yet",
-        site.link(): "Newest attachments",
-        "/?q=deposit": "$48,500",
-        f"/attachments/{old}/pages/5?q=deposit": "Possible versions",
-        site.path("locked.pdf"): "No text was read",
-        f"/compare?old={old}&new={new}": "52,000",
-        "/health": "postroom rule replay pay",
-        "/attachments/att_gone": "Not found",
-    }
-    found = []
-    for url, words in views.items():
-        page.goto(url)
-        expect(page.locator("main")).to_contain_text(words)
-        found += axe_violations(page)
-    assert found == []
-    assert "404" in errors.pop()

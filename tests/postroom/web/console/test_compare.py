@@ -78,6 +78,17 @@ def test_any_file_can_be_picked_and_likely_versions_come_first(page, deal):
     assert axe_violations(page) == []
 
 
+def test_two_versions_in_one_mail_are_compared_forwards(browser, empty, errors):
+    empty.add(mail(("contract-v2.pdf", contract(60)), ("contract-v1.pdf", contract(30))))
+    with browsing(browser, empty.url, errors) as page:
+        page.goto(empty.link())
+        page.get_by_role("heading").get_by_role("link", name="contract-v2.pdf").click()
+        expect(version(page, "contract-v1.pdf")).to_contain_text("Earlier")
+        version(page, "contract-v1.pdf").get_by_role("link", name="Compare").click()
+        expect(page.locator("del")).to_have_text("30")
+        expect(page.locator("ins")).to_have_text("60")
+
+
 def test_an_unsure_order_calls_neither_file_the_earlier_one(page, deal):
     page.goto(deal.path("plan.txt"))
     expect(version(page, "plan (1).txt")).to_contain_text("Order not sure")

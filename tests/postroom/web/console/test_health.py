@@ -80,14 +80,16 @@ def test_odd_input_gets_a_clear_page(empty):
 
 
 @pytest.mark.slow
-def test_the_command_for_an_app_only_mailbox_mends_it(postroom, graph_service):
+def test_the_command_for_an_app_only_mailbox_mends_it(browser, errors, postroom, graph_service):
     postroom.env |= graph_service.settings(None)
     account = postroom.connect_graph(graph_service, ADDRESS)
     secret = postroom.env.pop("POSTROOM_GRAPH_CLIENT_SECRET")
     account.revoke()
     postroom.drain()
-    with console(postroom) as site:
-        [command] = texts(document(site.visitor().get("/health")), "//code[@class='command']")
+    with console(postroom) as site, browsing(browser, site.url, errors) as page:
+        page.goto(site.link())
+        page.goto("/health")
+        command = page.locator("code.command").inner_text()
     for name in ("status", "doctor"):
         assert f"`{command}`." in postroom.run(name, check=False).stdout
     account.grant()

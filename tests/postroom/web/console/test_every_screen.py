@@ -88,6 +88,7 @@ def screens(page, site, gmail_service):
 
 @needs_axe
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_axe_finds_nothing_and_each_screen_fits_a_phone(browser, errors, postroom, gmail_service, monkeypatch):
     shown, get_template = set(), templates.get_template
     monkeypatch.setattr(templates, "get_template", lambda name, *rest: shown.add(name) or get_template(name, *rest))

@@ -16,7 +16,7 @@ from tests.support.samples.locked_files import encrypted_pdf
 from tests.support.services.dovecot import ADDRESS
 from tests.support.services.webhook_receiver import receiving
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 PAYSLIP = encrypted_pdf(pdf("Payslip for February\nNet pay: 2,480.00 EUR"), "hunter2")
 

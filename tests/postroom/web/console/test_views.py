@@ -2,8 +2,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from pipeline.store.catalog.tables.job_table import Lane
 from postroom.demo.documents import mail
-from tests.postroom.web.console.site import days_ago, document, texts
+from tests.postroom.web.console.site import console, days_ago, document, texts
+from tests.support.driver import until
+from tests.support.samples.bad_pdfs import locked_pdf
 from tests.support.samples.mime_parts import zipped
 
 HUGE = "9" * 30
@@ -120,3 +123,18 @@ def test_odd_addresses_get_a_clear_page(empty):
 def test_a_picture_of_no_page_names_the_pages(site, operator, page):
     refusal = document(operator.get(f"{site.path('lease.pdf')}/pages/{page}/image"), 400)
     assert "from 1 to 12" in refusal.text_content()
+
+
+@pytest.mark.slow
+def test_a_file_that_was_not_opened_yet_has_no_thumbnail(postroom, gmail_service):
+    postroom.env |= gmail_service.settings(None)
+    account = postroom.connect_gmail(gmail_service, "ap@example.com")
+    postroom.drain()
+    account.deliver(mail(("locked.pdf", locked_pdf())), push=False)
+    postroom.program.notifications.request_sync(["ap@example.com"])
+    [file] = until(lambda: postroom.run_next(Lane.MAIL) and postroom.attachments("status:pending"))
+    with console(postroom) as site:
+        operator = site.visitor()
+        [hit] = document(operator.get("/")).find_class("hit")
+        assert hit.xpath(".//img") == []
+        assert operator.get(f"/attachments/{file.id}/pages/1/image?small=1").status_code == 422

@@ -128,6 +128,7 @@ def test_bad_input_is_explained(bookkeeper):
     assert bookkeeper.get(f"/invoices?warned=1&page={10**30}").headers["Location"] == "/invoices?warned=True"
 
 
+@pytest.mark.slow
 def test_the_notes_link_to_unread_files_and_to_health(postroom, gmail_service):
     postroom.env |= gmail_service.settings(None)
     with console(postroom) as site:

@@ -5,8 +5,11 @@ with a secret in it.
 import socket
 import ssl
 
+from pipeline.minimum_rate import TooSlow
+
 _CAUSES: dict[type[BaseException], str] = {
     TimeoutError: "no answer came in time",
+    TooSlow: "the connection is too slow",
     socket.gaierror: "the host name was not found",
     ssl.SSLCertVerificationError: "the certificate is not trusted",
     ssl.SSLError: "the encrypted connection failed",

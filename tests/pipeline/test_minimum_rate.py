@@ -191,7 +191,7 @@ def test_a_dripping_gmail_upload_is_ended(postroom, gmail_service, line_to):
     outbox.draft(MAIL)  # only the first upload is preceded by a request for the account's profile
     line.slow_down(1)
 
-    with closing(outbox), pytest.raises(Unavailable, match="TooSlow"):
+    with closing(outbox), pytest.raises(Unavailable, match="too slow"):
         outbox.send(MAIL)
     assert account.sent == []
 

@@ -24,6 +24,7 @@ from postroom.demo.gmail.methods import GoogleError
 from postroom.web.app import build_app
 from postroom.wiring import Program
 from tests.mcp_server.conftest import Agent
+from tests.pipeline.sources.gmail.test_connecting import Person
 from tests.pipeline.sources.test_composing import NAME, files, large, parsed
 from tests.support.driver import kill
 
@@ -46,7 +47,7 @@ def connect(postroom, gmail_service):
         account = gmail_service.add_account(address)
         account.scopes.add(COMPOSE_SCOPE)
         file = account.write_credentials(postroom.folder / "google.json")
-        credentials = obtain_credentials(file, address, postroom.program.settings, None, write=True)
+        credentials = obtain_credentials(file, address, postroom.program.settings, Person(), write=True)
         postroom.program.mailboxes.connect("gmail", address, credentials)
         return account
 

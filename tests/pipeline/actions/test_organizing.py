@@ -18,6 +18,7 @@ from postroom.demo.documents import mail
 from postroom.demo.gmail.account import COMPOSE_SCOPE, MODIFY_SCOPE
 from postroom.demo.gmail.methods import GoogleError
 from tests.mcp_server.conftest import Agent
+from tests.pipeline.sources.gmail.test_connecting import Person
 from tests.support.driver import kill, until
 
 AP = "ap@example.com"
@@ -34,7 +35,7 @@ class Mailbox:
         self.account.scopes |= {COMPOSE_SCOPE, MODIFY_SCOPE}
         self.account.label_names |= {"Label_1": "Paid", "Label_2": "Disputed"}
         file = self.account.write_credentials(postroom.folder / "google.json")
-        credentials = obtain_credentials(file, address, postroom.program.settings, None, write=write)
+        credentials = obtain_credentials(file, address, postroom.program.settings, Person(), write=write)
         postroom.program.mailboxes.connect("gmail", address, credentials)
         self.sources = [self.account.deliver(mail((f"{n}.txt", b"Invoice %d" % n))) for n in range(3)]
         postroom.drain()

@@ -119,7 +119,7 @@ def test_the_description_needs_no_token_and_no_other_host(api):
     assert "HTTPValidationError" not in described["components"]["schemas"]
     page = httpx.get(f"{api.base_url}docs").text
     assert all(f"/api/v1{path}</h3>" in page for path in described["paths"])
-    assert not re.search("<script|<link|src=|https?:", page)
+    assert not re.search("<script|<link|src=|https?:", page.replace(str(api.base_url), ""))
 
 
 @pytest.mark.both_databases

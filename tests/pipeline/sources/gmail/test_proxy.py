@@ -10,6 +10,7 @@ import pytest
 
 from pipeline.settings import Settings
 from pipeline.sources.gmail.auth.connecting import obtain_credentials
+from tests.pipeline.sources.gmail.test_connecting import Person
 
 ADA = "ada@example.com"
 
@@ -44,5 +45,5 @@ def test_the_api_and_the_token_endpoint_follow_the_proxy(
     gmail_service.add_account(ADA)
     key = gmail_service.oauth.write_service_account(tmp_path / "key.json")
     settings = Settings(home=tmp_path, gmail_api_url=gmail_service.url)
-    assert obtain_credentials(key, ADA, settings, None, write=True)["write"]
+    assert obtain_credentials(key, ADA, settings, Person(), write=True)["write"]
     assert tunnels == logins

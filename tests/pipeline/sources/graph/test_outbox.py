@@ -94,7 +94,8 @@ def test_the_command_connects_for_writing_only_when_told(postroom, graph_service
         postroom.run(*command, *options)
         account.revoke()  # the status then shows the reconnect command, built from the stored options
         postroom.drain()
-        assert f"`postroom {' '.join(command + options)}`" in postroom.mailbox(ADDRESS).problem
+        advice = " ".join(["POSTROOM_GRAPH_CLIENT_SECRET='YOUR_CLIENT_SECRET' postroom", *command, *options])
+        assert f"`{advice}`" in postroom.mailbox(ADDRESS).problem
 
 
 def test_a_draft_holds_everything_and_is_not_sent(account, outbox, with_files):

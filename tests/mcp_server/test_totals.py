@@ -2,10 +2,13 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from pipeline.store.catalog.schema import message
 from postroom.demo.documents import mail
 
 
+@pytest.mark.slow
 def test_an_answer_counts_all_hits_and_copies_once(postroom, agent):
     postroom.add(mail(*((f"{number}.txt", f"fee {number % 3}".encode()) for number in range(4))))
     for query in ("fee", "type:txt"):

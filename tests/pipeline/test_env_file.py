@@ -41,6 +41,7 @@ def test_a_line_that_cannot_be_parsed_is_named_and_not_shown(load, tmp_path, lin
     assert "hunter2" not in str(refused.value)
 
 
+@pytest.mark.slow
 def test_a_command_does_not_start_with_such_a_line(postroom):
     postroom.home.mkdir()
     (postroom.home / ".env").write_text("POSTROOM_READ_ONLY: true\n")

@@ -44,6 +44,7 @@ def server_of(demo):
     return server
 
 
+@pytest.mark.slow
 def test_the_demo_answers_the_question_and_says_what_to_type_next(start):
     demo = start()
     shown, errors = demo.communicate()

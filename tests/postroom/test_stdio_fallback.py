@@ -115,6 +115,7 @@ def test_it_steps_aside_for_serve_and_comes_back(postroom, stored, arrives):
     assert session.count_in_log(STARTS) == 2
 
 
+@pytest.mark.slow
 def test_links_open_without_the_public_url_and_nothing_else_is_served(postroom, stored):
     postroom.env["POSTROOM_PUBLIC_URL"] = "http://127.0.0.1:9"
     session = Session(postroom).initialize()

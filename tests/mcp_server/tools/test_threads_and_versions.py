@@ -36,6 +36,7 @@ def hit(postroom, query, caller=OPERATOR):
     return postroom.library.search(caller, query).hits[0]
 
 
+@pytest.mark.slow
 def test_cut_references_join_in_any_order_of_arrival(postroom, add):
     for chain, order in enumerate(permutations(range(3))):
         # Message 1 had no attachment and is not stored, so only message 2's References link it to message 0.

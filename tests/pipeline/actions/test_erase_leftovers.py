@@ -80,6 +80,7 @@ def test_a_dry_run_lists_such_a_message_and_neither_records_nor_deletes_anything
     assert [each.id for each in erase(postroom).matches] == [each.id for each in listed.matches]
 
 
+@pytest.mark.slow
 def test_such_a_message_is_kept_whole_where_the_query_does_not_match_it(postroom):
     kill_import(postroom, "put_manifests")
     erase(postroom, "filename:absent")
@@ -88,6 +89,7 @@ def test_such_a_message_is_kept_whole_where_the_query_does_not_match_it(postroom
     assert postroom.content(found) == SECRET
 
 
+@pytest.mark.slow
 def test_bytes_without_a_manifest_are_removed_and_the_import_can_be_repeated(postroom, traces):
     (kept,) = postroom.add(OTHER)
     kill_import(postroom, "put_blobs", mail(("a.pdf", SECRET), ("copy.pdf", postroom.content(kept))))
@@ -97,6 +99,7 @@ def test_bytes_without_a_manifest_are_removed_and_the_import_can_be_repeated(pos
     assert [postroom.content(each) for each in postroom.add(LETTER)] == [SECRET]
 
 
+@pytest.mark.slow
 def test_an_import_that_is_still_running_loses_nothing(postroom):
     process = paused_import(postroom, "put_blobs")
     assert erase(postroom).unrecorded == 1
@@ -125,6 +128,7 @@ def test_bytes_that_a_manifest_names_stay_while_the_catalog_is_lost(postroom, da
     assert [postroom.content(each) for each in postroom.attachments()] == [SECRET]
 
 
+@pytest.mark.slow
 def test_with_a_database_that_other_machines_may_use_leftovers_go_after_a_day(postroom, traces):
     postroom.env["POSTROOM_DATABASE_URL"] = f"sqlite:///{postroom.folder / 'shared.db'}"
     kill_import(postroom, "put_blobs")
@@ -137,6 +141,7 @@ def test_with_a_database_that_other_machines_may_use_leftovers_go_after_a_day(po
 
 
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_retention_reaches_leftovers_too(postroom, traces):
     postroom.env["POSTROOM_RETENTION_DAYS"] = "7"
     kill_import(postroom, "put_blobs")

@@ -39,6 +39,7 @@ def events(postroom):
 
 @needs_engine
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_the_rest_of_a_file_is_searchable_while_a_page_waits_for_ocr(postroom, gmail_service):
     postroom.env |= gmail_service.settings(None)
     account = postroom.connect_gmail(gmail_service, "ap@example.com")
@@ -62,6 +63,7 @@ def test_the_rest_of_a_file_is_searchable_while_a_page_waits_for_ocr(postroom, g
 
 @needs_engine
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_reprocess_reads_a_scan_once_there_is_an_engine_and_keeps_that_text(postroom):
     postroom.env["POSTROOM_OCR"] = "false"
     (before,) = postroom.add(scan("Receipt 4417", "PNG"), name="receipt.png")

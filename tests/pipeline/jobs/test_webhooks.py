@@ -155,6 +155,7 @@ def test_retry_after_pauses_the_whole_rule(postroom, receiver):
 
 
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_receivers_that_hang_delay_neither_mail_nor_another_rule(postroom, receiver, monkeypatch):
     monkeypatch.setattr(request, "DEADLINE_SECONDS", 300)
     with ThreadPoolExecutor(1) as pool, receiving() as stuck:

@@ -137,6 +137,7 @@ def test_a_page_without_line_breaks_gives_a_short_passage(postroom):
     assert len(passage.text) < 450
 
 
+@pytest.mark.slow
 def test_cursors_give_each_hit_once_in_the_same_order(postroom):
     postroom.add(mail(*((f"{n}.txt", f"{'fee ' * (n % 5 + 1)} item {n}".encode()) for n in range(25))))
     for query in ("fee", "type:txt"):

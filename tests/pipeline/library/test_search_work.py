@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import sqlalchemy as sa
 
 from pipeline.errors import Unavailable
@@ -48,6 +49,7 @@ def counting(postroom):
         connection.set_progress_handler(None, 0)
 
 
+@pytest.mark.slow
 def test_work_grows_with_a_threads_messages_and_not_with_their_references(postroom):
     """Both threads have 30 messages. One has 29 references in all, and the other 435."""
     work = {}

@@ -95,6 +95,7 @@ def test_something_else_is_not_found(query, text):
 
 @settings(max_examples=300)
 @given(st.text() | st.text("aBs019.,'&- \n請書é\u0301\u200d"))
+@pytest.mark.slow
 def test_a_text_finds_itself_and_the_database_splits_its_terms_at_spaces_only(text):
     terms = analyze(text)
     assert not re.search(r"[^a-z0-9&.~ \x80-\U0010ffff]", terms)

@@ -70,6 +70,7 @@ def test_a_phrase_is_found_after_word_20000_of_a_page(postroom):
 
 
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_a_page_with_100000_distinct_words_is_searched_like_any_other(postroom):
     words = ["".join(each) + "qz" for each in islice(product("bcdfghk", repeat=8), 100_000)]
     one_page(postroom, "huge.pdf", [*words, "late", "fee"])

@@ -54,6 +54,7 @@ def link(postroom):
     return link
 
 
+@pytest.mark.slow
 def test_a_link_on_aws_has_the_host_and_region_of_the_bucket_whatever_region_is_set(link, monkeypatch):
     for variable in ("AWS_REGION", "AWS_DEFAULT_REGION"):
         for region in (None, "eu-north-1", "us-west-2"):

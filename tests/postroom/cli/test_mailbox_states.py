@@ -105,6 +105,7 @@ def test_a_removed_mailbox_can_be_connected_again_and_its_erased_mail_stays_eras
     assert postroom.attachments("Only") == []
 
 
+@pytest.mark.slow
 def test_removal_takes_the_folder_names_and_outlasts_a_rebuild(postroom):
     source = postroom.write("old.mbox", b"From ann@example.com Mon Mar  2 09:00:00 2026\n" + FILED_MAIL)
     postroom.run("import", source, "--mailbox", "old mail")

@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 
 import httpx
+import pytest
 
 from tests.support.driver import kill, until
 from tests.support.paths import ROOT
@@ -17,6 +18,7 @@ from tests.support.services.fixtures import is_listening
 EXAMPLE = ROOT / "examples" / "webhook_receiver.py"
 
 
+@pytest.mark.slow
 def test_the_example_receiver_gets_each_event_once_and_no_secret_is_shown(postroom):
     port, database = free_port(), postroom.folder / "received.db"
     url = f"http://ada:hunter2@127.0.0.1:{port}/hunter2?key=hunter2"

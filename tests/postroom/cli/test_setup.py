@@ -37,6 +37,7 @@ def test_the_claude_code_command_survives_a_shell(postroom):
     assert words[-6:] == ["postroom", "--", COMMAND, "mcp", "--mailbox", "ap"]
 
 
+@pytest.mark.slow
 def test_the_configuration_starts_a_working_server(postroom):
     (invoice,) = postroom.add(mail(("a.txt", b"invoice 1")))
     server = json.loads(postroom.run("setup", "claude-desktop").stdout)["mcpServers"]["postroom"]

@@ -228,6 +228,7 @@ def test_what_the_client_wrote_in_the_meantime_is_not_overwritten(user):
     assert path.read_text() == '{"new": 1}' and not list(user.glob("*.part"))
 
 
+@pytest.mark.slow
 def test_inside_wsl_a_windows_client_gets_a_command_that_works(postroom, setup, user, tmp_path):
     """Three scripts take the place of Windows' programs."""
     variables = r"USERPROFILE=C:\Zoë & Al|APPDATA=C:\Zoë & Al\Roaming|LOCALAPPDATA=C:\Zoë & Al\Local"

@@ -95,6 +95,7 @@ def test_graph_gets_at_most_four_requests_at_a_time_for_a_mailbox(postroom, grap
     assert graph_service.refused_for_quota == 0
 
 
+@pytest.mark.slow
 def test_a_throttled_mailbox_delays_no_other(postroom, gmail_service):
     postroom.env |= gmail_service.settings(None)
     slow, other = (postroom.connect_gmail(gmail_service, name) for name in (ADDRESS, "other@example.com"))

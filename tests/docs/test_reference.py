@@ -32,7 +32,7 @@ def first_column(rows):
 
 def test_each_setting_has_one_row():
     assert first_column(SETTING_ROWS) == sorted(SETTINGS)
-    assert first_column(page("settings").rows("Setting") + page("limits").rows("Setting")) == sorted(SETTINGS)
+    assert first_column(page("settings").rows("Setting")) == sorted(SETTINGS)
 
 
 def test_each_default_is_the_one_in_the_code():
@@ -153,7 +153,7 @@ def test_the_fields_of_the_record(postroom):
 
 @pytest.mark.parametrize(
     ("name", "heading", "values"),
-    [("record", "Status", Status), ("troubleshooting", "State", MailboxState), ("access", "Scope", Scope)],
+    [("record", "Status", Status), ("monitoring", "State", MailboxState), ("access", "Scope", Scope)],
 )
 def test_the_statuses_states_and_scopes(name, heading, values):
     assert first_column(page(name).rows(heading)) == sorted(values)

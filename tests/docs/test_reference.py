@@ -6,24 +6,30 @@ import anyio
 import httpx
 import mcp
 import pytest
-from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Cookie, Header, Path
-from fastapi.routing import iter_route_contexts
-from starlette.routing import Mount
 
 from mcp_server.server import build_server
 from pipeline.errors import PostroomError
 from pipeline.model import OPERATOR, MailboxState, Scope, Status
 from pipeline.settings import Settings
 from postroom.demo.documents import mail
-from postroom.web.app import build_app
 from postroom.web.error_responses import HTTP_STATUS
 from tests.docs.pages import PAGES, ROOT, names, page
 from tests.support.rest import bearer, serving
+from tests.support.routes import served_routes
 
 SETTINGS = {f"POSTROOM_{name.upper()}": field for name, field in Settings.model_fields.items()}
 SETTING_ROWS = [row for each in PAGES for row in each.rows("Setting") if row["Setting"]]
 DEPENDS_ON_THE_MACHINE = {"POSTROOM_HOME", "POSTROOM_CONCURRENCY"}
+LINKED_CONSOLE_ROUTES = {
+    "GET /",
+    "GET /attachments/{id}",
+    "GET /attachments/{id}/pages/{first}",
+    "GET /attachments/{id}/download",
+    "GET /compare",
+    "GET /invoices",
+    "GET /health",
+    "GET /login",
+}
 
 
 def first_column(rows):
@@ -104,37 +110,18 @@ def test_the_resources_and_prompts(ask):
 def test_the_error_codes():
     ours = [error for error in PostroomError.__subclasses__() if error.__module__ == PostroomError.__module__]
     assert first_column(page("mcp").rows("Code")) == sorted({error.code for error in ours})
-    documented = {(names(row["Code"])[0], int(row["Status"])) for row in page("rest").rows("Status")}
+    documented = {(names(row["Code"])[0], int(row["HTTP"])) for row in page("rest").rows("HTTP")}
     assert documented >= set(HTTP_STATUS.items())
     assert {code for code, _ in documented} == set(HTTP_STATUS)
 
 
-def query_names(dependant):
-    """Includes the parameters of the route's dependencies, and the fields of a pydantic model."""
-    return {
-        each.alias for each in get_flat_params(dependant) if not isinstance(each.field_info, Path | Header | Cookie)
-    }
-
-
-def routes_of(app, prefix=""):
-    """Each route with its query parameters. HEAD and OPTIONS come with GET."""
-    for route in iter_route_contexts(app.routes):
-        path = prefix + re.sub(r":\w+}", "}", route.path)
-        if not isinstance(route.original_route, Mount):
-            query = query_names(route.dependant) if hasattr(route, "dependant") else set()
-            for method in (route.methods or {"POST"}) - {"HEAD", "OPTIONS"}:  # /mcp names no method
-                yield f"{method} {path}", query
-        elif route.original_route.routes:
-            yield from routes_of(route.original_route, path)
-        else:
-            yield f"GET {path}/{{path}}", set()
-
-
 def test_the_routes_and_their_parameters(postroom):
-    postroom.env |= {"POSTROOM_PUBLIC_URL": postroom.url, "POSTROOM_OAUTH_ISSUER": postroom.url}
-    documented = [(names(row["Route"])[0], set(names(row.get("Query", "")))) for row in page("routes").rows("Route")]
-    assert dict(documented) == dict(routes_of(build_app(postroom.program, "127.0.0.1")))
-    assert len(documented) == len(dict(documented))
+    """The page lists every route outside the console, and of the console's only the addresses that others link to."""
+    served = served_routes(postroom)
+    public = {name for name, route in served.items() if not route.of_console} | LINKED_CONSOLE_ROUTES
+    documented = [(names(row["Route"])[0], set(names(row["Query"]))) for row in page("rest").rows("Route")]
+    assert dict(documented) == {name: served[name].query for name in public}
+    assert len(documented) == len(public)
 
 
 def test_the_metrics_and_those_that_the_alerts_use(postroom):
@@ -148,12 +135,12 @@ def test_the_metrics_and_those_that_the_alerts_use(postroom):
 def test_the_fields_of_the_record(postroom):
     (attachment,) = postroom.add(mail(("a.txt", b"text")))
     record = attachment.record()
-    assert list(map(first_column, page("record").tables("Field"))) == [sorted(record), sorted(record["message"])]
+    assert list(map(first_column, page("rest").tables("Field"))) == [sorted(record), sorted(record["message"])]
 
 
 @pytest.mark.parametrize(
     ("name", "heading", "values"),
-    [("record", "Status", Status), ("monitoring", "State", MailboxState), ("access", "Scope", Scope)],
+    [("rest", "Status", Status), ("monitoring", "State", MailboxState), ("access", "Scope", Scope)],
 )
 def test_the_statuses_states_and_scopes(name, heading, values):
     assert first_column(page(name).rows(heading)) == sorted(values)

@@ -13,6 +13,7 @@ import pytest
 from postroom.demo.documents import pdf
 from tests.support.driver import Postroom
 from tests.support.paths import ROOT
+from tests.support.routes import served_routes
 from tests.system.release.comparison import assert_kept
 from tests.system.release.releases import ReleasedPostroom
 
@@ -73,8 +74,9 @@ def describe_mcp(client):
 
 
 def documented_routes(source):
-    """Each route with its query parameters. In every version, tests/docs holds this page against the code."""
-    rows = re.findall(r"^\| `([A-Z]+ /\S*)` \|([^|]*)\|", (source / "docs" / "routes.md").read_text(), re.MULTILINE)
+    """Each route with its query parameters. In every version, tests/docs holds these tables against the code."""
+    text = "\n".join(path.read_text() for path in source.glob("docs/*.md") if path.stem in ("routes", "rest"))
+    rows = re.findall(r"^\| `([A-Z]+ /\S*)` \|([^|]*)\|", text, re.MULTILINE)
     return {route: dict.fromkeys(re.findall(r"`([a-z_]+)`", query), True) for route, query in rows}
 
 
@@ -97,7 +99,8 @@ def describe_server(postroom, routes):
 
 def test_mcp_tools_and_routes(release, tmp_path):
     routes = documented_routes(release.source)
-    assert_kept(routes, documented_routes(ROOT))
+    with Postroom(tmp_path / "routes") as postroom:
+        assert_kept(routes, {name: dict.fromkeys(each.query, True) for name, each in served_routes(postroom).items()})
     with ReleasedPostroom(release, tmp_path / "old") as old, Postroom(tmp_path / "new") as new:
         released, today = describe_server(old, routes), describe_server(new, routes)
     assert {"search_attachments", "create_upload", "send_email"} <= set(released["tools"])

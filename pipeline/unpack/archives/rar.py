@@ -14,7 +14,7 @@ import rars
 from pipeline.model import MB, Limits, Status
 from pipeline.unpack.archives import members
 from pipeline.unpack.archives.members import Member
-from pipeline.unpack.archives.reading import AFTER_BOMB, Refused
+from pipeline.unpack.archives.reading import AFTER_BOMB, Refused, open_with_passwords
 from pipeline.unpack.parts import Contents, Part
 
 NOUN = "archive"
@@ -50,14 +50,7 @@ def list_members(file: Path, passwords: Sequence[str]) -> Sequence[Member]:
 
 
 def _open(file: Path, passwords: Sequence[str]) -> tuple[Any, str | None]:
-    """Returns the archive, and the password that decrypted its file names if they were encrypted."""
-    for password in (None, *passwords):
-        try:
-            return rars.RarFile(str(file), password=password), password
-        except ERRORS as error:
-            if (status := _status(error)) != Status.LOCKED and password is None:
-                raise Refused(status) from None
-    raise Refused(Status.LOCKED)
+    return open_with_passwords(lambda password: rars.RarFile(str(file), password=password), passwords, ERRORS, _status)
 
 
 def _members(archive: Any) -> list[RarMember]:

@@ -1,7 +1,8 @@
-"""A forward-only reader for decompressed data, and the errors that end the reading of an archive."""
+"""What the archive formats share for reading: errors, trying passwords, and a reader for decompressed data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from pipeline.model import Status
 
@@ -17,6 +18,22 @@ class Refused(Exception):
 
     def __init__(self, status: Status, reason: str | None = None) -> None:
         self.status, self.reason = status, reason
+
+
+def open_with_passwords(
+    open_archive: Callable[[str | None], Any],
+    passwords: Sequence[str],
+    errors: tuple[type[Exception], ...],
+    status_of: Callable[[Exception], Status],
+) -> tuple[Any, str | None]:
+    """Returns the archive, and the password that decrypted its file names if they were encrypted."""
+    for password in (None, *passwords):
+        try:
+            return open_archive(password), password
+        except errors as error:
+            if (status := status_of(error)) != Status.LOCKED and password is None:
+                raise Refused(status) from None
+    raise Refused(Status.LOCKED)
 
 
 class ChunkReader:

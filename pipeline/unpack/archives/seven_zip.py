@@ -17,7 +17,7 @@ from py7zr.compressor import SupportedMethods
 from pipeline.model import Limits, Status
 from pipeline.unpack.archives import members
 from pipeline.unpack.archives.members import Member
-from pipeline.unpack.archives.reading import AFTER_BOMB, ChunkReader, Refused, TooLarge
+from pipeline.unpack.archives.reading import AFTER_BOMB, ChunkReader, Refused, TooLarge, open_with_passwords
 from pipeline.unpack.parts import Contents, Part
 from pipeline.unpack.spool import CHUNK_BYTES
 
@@ -53,15 +53,11 @@ def list_members(file: Path, passwords: Sequence[str]) -> Sequence[Member]:
 
 
 def _open(source: BinaryIO, passwords: Sequence[str]) -> tuple[Any, str | None]:
-    """Returns the archive, and the password that decrypted its file names if they were encrypted."""
-    for password in (None, *passwords):
-        try:
-            source.seek(0)
-            return py7zr.SevenZipFile(source, password=password), password
-        except Exception as error:  # noqa: BLE001 - see `_status`
-            if (status := _status(error)) != Status.LOCKED and password is None:
-                raise Refused(status) from None
-    raise Refused(Status.LOCKED)
+    def open_archive(password: str | None) -> Any:
+        source.seek(0)
+        return py7zr.SevenZipFile(source, password=password)
+
+    return open_with_passwords(open_archive, passwords, (Exception,), _status)
 
 
 def _members(archive: Any) -> list[SevenZipMember]:

@@ -10,8 +10,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfgen.canvas import Canvas
 
-from pipeline.extract.pdf.pdf_file import read
-from pipeline.model import Limits, Status
+from pipeline.model import Status
 from pipeline.search.analysis.analyzer import analyze
 from postroom.demo.documents import pdf
 
@@ -26,15 +25,6 @@ PROSE = (
     "The tenant shall keep the premises in good repair and shall give them back at the end of the term in the state "
     "in which they were let, save for fair wear and tear and for damage that the landlord has insured against."
 )
-
-
-@pytest.fixture
-def reading(tmp_path):
-    def reading(data):
-        (tmp_path / "file").write_bytes(data)
-        return read(tmp_path / "file", None, Limits())
-
-    return reading
 
 
 @pytest.fixture

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from pipeline.extract.pdf.pdf_file import read
-from pipeline.model import Limits, Status
+from pipeline.model import Status
 from postroom.demo.documents import pdf
 from tests.support.samples.drawn_pdfs import (
     XFA_DATA,
@@ -27,15 +26,6 @@ XFA_VALUES = [
     "[Form field trip / Fare: 7.50]",
     "[Form field note: By rail and bus]",
 ]
-
-
-@pytest.fixture
-def reading(tmp_path):
-    def reading(data):
-        (tmp_path / "file").write_bytes(data)
-        return read(tmp_path / "file", None, Limits())
-
-    return reading
 
 
 @pytest.fixture

@@ -58,7 +58,8 @@ SAMPLES = (
         "Our invoice for the boundary survey is attached.",
         "Invoice 20418.pdf",
         (
-            "Brightwater Surveying\nInvoice 20418\nBill to: Nelson Orchards LLC\n\n"
+            "Brightwater Surveying LLC\n18 Quarry Lane, Hood River, OR 97031\n\n"
+            "Invoice 20418\nInvoice date: January 12, 2026\nBill to: Nelson Orchards LLC\n\n"
             "Boundary survey, Cider Mill Road   $3,400.00\nCounty recording fee   $85.00\nTotal   $3,485.00\n\n"
             "Payment is due within thirty days",
         ),
@@ -83,7 +84,8 @@ SAMPLES = (
         "The bins left our yard this morning. The invoice and delivery note are attached.",
         "Invoice LC-7731.pdf",
         (
-            "Larkspur Crates\nInvoice LC-7731\nBill to: Nelson Orchards LLC\n\n"
+            "Larkspur Crates Inc.\n402 Depot Street, Yakima, WA 98901\n\n"
+            "Invoice LC-7731\nInvoice date: January 26, 2026\nBill to: Nelson Orchards LLC\n\n"
             "120 harvest bins at $64.00   $7,680.00\nDelivery fee   $240.00\nTotal   $7,920.00",
             "Delivery note\n\n120 harvest bins, to the east gate.\nReport any damage within five days",
         ),

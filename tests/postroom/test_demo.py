@@ -15,8 +15,9 @@ import httpx
 import psutil
 import pytest
 
+from pipeline.model import OPERATOR
 from postroom.demo.agent import Agent
-from postroom.demo.samples import LETTER
+from postroom.demo.samples import LETTER, SAMPLES
 from tests.support.ports import free_port
 
 FEE = "The A&E fee is $86,400, fixed, for all services in this letter."
@@ -117,3 +118,14 @@ def test_when_the_server_dies_its_log_is_shown(start):
     assert demo.returncode == 1
     assert "Postroom is serving" in errors
     assert errors.splitlines()[-1].startswith("Error: The demo stopped")
+
+
+def test_the_invoices_among_the_samples_have_a_supplier_and_a_date(postroom):
+    for sample in SAMPLES:
+        if sample.filename.startswith("Invoice"):
+            postroom.add(sample.message())
+    found = [each.invoice for each in postroom.program.library.invoices(OPERATOR)]
+    assert sorted((each.supplier, str(each.date)) for each in found) == [
+        ("Brightwater Surveying LLC", "2026-01-12"),
+        ("Larkspur Crates Inc.", "2026-01-26"),
+    ]

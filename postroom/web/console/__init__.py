@@ -12,7 +12,7 @@ from postroom.web.auth.single_sign_on import SingleSignOn
 from postroom.web.console import health, search, settings
 from postroom.web.console.browser_errors import browser_errors_middleware
 from postroom.web.console.document import attachment, compare, download, page_images, tags
-from postroom.web.console.invoices import table
+from postroom.web.console.invoices import accept_iban, table
 from postroom.web.console.sign_in import login, single_sign_on
 
 
@@ -22,7 +22,8 @@ def add_console(app: FastAPI, issuer: SingleSignOn | None) -> None:
     app.state.render_slots = Semaphore(MAX_CONCURRENT_RENDERS)
     for router in settings.ROUTERS:  # before search, because a mail provider's sign-in returns to `/`
         app.include_router(router)
-    for view in (login, single_sign_on, search, attachment, compare, download, page_images, health, table, tags):
+    documents = (attachment, compare, download, page_images, tags)
+    for view in (login, single_sign_on, search, *documents, health, table, accept_iban):
         app.include_router(view.router)
     app.include_router(attachment.catch_all_router)
     # On Windows these types come from the registry, where other programs often store wrong ones.

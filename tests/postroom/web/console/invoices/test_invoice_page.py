@@ -35,6 +35,35 @@ def test_a_changed_iban_shows_both_and_links_to_the_earlier_invoice(books, bookk
     assert not document(bookkeeper.get(books.path("N-9.pdf"))).find_class("iban-changed")
 
 
+def test_an_admin_accepts_the_iban_that_the_confirmation_shows(empty):
+    empty.add(printed_invoice("N-1", IBAN, 10))
+    empty.add(printed_invoice("N-2", OTHER_IBAN, 11))
+    path, ibans = empty.path("N-2.pdf"), empty.postroom.program.ibans
+    admin = empty.visitor(empty.token(scope=Scope.ADMIN, name="clerk"))
+    button = "//a[contains(., 'Accept this IBAN')]/@href"
+    [link] = document(admin.get(path)).xpath(button)
+    confirmation = document(admin.get(link))
+    assert [each.replace(" ", "") for each in texts(confirmation, "//main//dl//code")] == [OTHER_IBAN, IBAN]
+    [form] = confirmation.xpath("//main//form")
+    fields = {name: form.fields[name] for name in ("id", "iban")}
+
+    partial_admin = empty.visitor(empty.token("ours", scope=Scope.ADMIN, name="partial"))
+    assert not document(partial_admin.get(path)).xpath(button)
+    document(partial_admin.get(link), 403)
+    document(post(partial_admin, form.action, fields), 403)
+    document(post(admin, form.action, fields | {"iban": IBAN}), 400)
+    document(post(admin, form.action, {}), 404)
+    assert ibans.records() == []
+
+    assert post(admin, form.action, fields).headers["Location"] == path
+    assert [each.iban for each in ibans.records()] == [OTHER_IBAN]
+    assert not document(admin.get(path)).find_class("iban-changed")
+    document(admin.get(link), 400)
+    audited = [each for each in empty.postroom.json("audit") if each["action"] == "iban.accept"]
+    [done] = [each for each in audited if each["detail"]["outcome"] == "done"]
+    assert (done["caller"], done["detail"]["iban"]) == ("token:clerk", OTHER_IBAN)
+
+
 @pytest.mark.slow
 def test_the_earlier_invoice_is_found_after_a_change_of_name(empty):
     """Only the VAT id ties the second invoice to the first, and only the name ties the third to the second."""

@@ -31,7 +31,14 @@ from pipeline.library.monitoring.slow_providers import slow_mailboxes
 from pipeline.library.passwords import PasswordOutcome, password_outcome
 from pipeline.library.reports import totals
 from pipeline.library.reports.invoice_selection import InvoiceSelection
-from pipeline.library.reports.invoice_table import InvoiceTable, invoice_table, other_iban_id, selected_ids
+from pipeline.library.reports.invoice_table import (
+    InvoiceTable,
+    invoice_table,
+    left_out_files,
+    other_iban_id,
+    selected_ids,
+)
+from pipeline.library.reports.notes import LeftOut
 from pipeline.library.reports.results import Totals
 from pipeline.library.reports.thread_report import ThreadReport, ThreadRequest, thread_report
 from pipeline.library.results import DownloadLink, EventPage, Listing, MailboxStatus, RelatedFiles, SearchResults
@@ -121,6 +128,13 @@ class Library:
         """Returns these rows of the sorted selection and the totals of all of it, grouped as `totals` does."""
         with self._read(caller) as db:
             return invoice_table(db, self._index, caller, selection, rows, by)
+
+    def left_out_files(
+        self, caller: Caller, query: str, reason: str, rows: range
+    ) -> tuple[LeftOut | None, list[Attachment]]:
+        """Lists the files behind one entry of `InvoiceTable.left_out`."""
+        with self._read(caller) as db:
+            return left_out_files(db, self._index, caller, query, reason, rows)
 
     def selected_invoices(self, caller: Caller, selection: InvoiceSelection) -> Iterator[Attachment]:
         """Yields every row of `invoice_table`, in its order."""

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pipeline.library.reports import totals
 from pipeline.library.reports.invoice_selection import MISSING, PAID_TAG, InvoiceSelection
-from pipeline.library.reports.notes import report_coverage
+from pipeline.library.reports.notes import LeftOut, find_left_out, report_coverage
 from pipeline.library.reports.results import Group
 from pipeline.library.search.listing import load_existing
 from pipeline.model import Attachment, Caller
@@ -40,6 +40,7 @@ class InvoiceTable:
     months: tuple[str | None, ...]  # the months of all the caller's invoices, latest first; None means no date
     notes: tuple[str, ...]
     unread: tuple[tuple[str, str], ...]  # as in `SearchResults`
+    left_out: tuple[LeftOut, ...]  # `notes` does not repeat these
 
 
 def invoice_table(
@@ -57,7 +58,8 @@ def invoice_table(
     if rows and rows.start < count:
         shown = _IDS.where(matches, ~is_one_of(db, invoice.c.attachment_id, hidden))
         ids += db.scalars(shown.order_by(*_order(caller, selection)).offset(rows.start).limit(len(rows)))
-    coverage = report_coverage(db, index, caller, parse(selection.query))
+    parsed = parse(selection.query)
+    coverage = report_coverage(db, index, caller, parsed)
     return InvoiceTable(
         tuple(with_invoices(db, caller, load_existing(db, ids))),
         count,
@@ -66,7 +68,19 @@ def invoice_table(
         _months(db, caller),
         coverage.notes,
         coverage.unread,
+        tuple(find_left_out(db, index, caller, parsed)),
     )
+
+
+def left_out_files(
+    db: sa.Connection, index: SearchIndex, caller: Caller, query: str, reason: str, rows: range
+) -> tuple[LeftOut | None, list[Attachment]]:
+    """Returns what a table with this query lacks for the reason, and one page of those files, newest first."""
+    found = next((each for each in find_left_out(db, index, caller, parse(query)) if each.reason == reason), None)
+    if not found or rows.start >= found.count:
+        return found, []
+    ids = sa.select(attachment.c.id).where(found.condition).order_by(attachment.c.received_at.desc(), attachment.c.id)
+    return found, list(load_existing(db, list(db.scalars(ids.offset(rows.start).limit(len(rows))))))
 
 
 def selected_ids(db: sa.Connection, index: SearchIndex, caller: Caller, selection: InvoiceSelection) -> Iterator[str]:

@@ -11,6 +11,7 @@ from postroom.invoice_files import write_invoices
 from postroom.web.console.invoices.address import InvoicesAddress
 from postroom.web.console.pages import LibraryDependency, Viewer, console_router, redirect, render
 from postroom.web.console.search.notes import linked_notes
+from postroom.web.console.template_filters import url
 
 router = console_router()
 
@@ -38,6 +39,24 @@ def invoices(request: Request, viewer: Viewer, library: LibraryDependency, addre
     return render(
         request, "invoices/page.html", address=address, table=table, groups=shown, last_page=last_page, notes=notes
     )
+
+
+@router.get("/invoices/left-out")
+def left_out(
+    request: Request,
+    viewer: Viewer,
+    library: LibraryDependency,
+    q: str = "",
+    reason: str = "",
+    page: Annotated[int, Query(ge=1)] = 1,
+) -> Response:
+    """Lists the files that a note below the table counts."""
+    found, files = library.left_out_files(viewer, q, reason, range((page - 1) * ROWS_PER_PAGE, page * ROWS_PER_PAGE))
+    last_page = ceil(found.count / ROWS_PER_PAGE) if found else 1
+    if page > last_page:
+        return redirect(url("/invoices/left-out", q=q, reason=reason, page=last_page))
+    place = {"q": q, "reason": reason, "page": page, "last_page": last_page}
+    return render(request, "invoices/left_out.html", 200, left_out=found, files=files, **place)
 
 
 @router.get("/invoices.{extension}")

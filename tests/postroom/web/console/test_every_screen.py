@@ -49,6 +49,8 @@ def screens(page, site, gmail_service):
             f"/compare?old={old}&new={new}": "52,000",
             "/invoices": "Nordlicht GmbH",
             "/invoices?by=supplier": "Nordlicht GmbH",
+            "/invoices/left-out?q=total:>1&reason=total": "no total was found",
+            f"/invoices/accept-iban?id={site.files['N-10.pdf'].id}": "Accept this IBAN?",
             "/upload": "Upload",
             "/health": "postroom rule replay pay",
             "/health/mailboxes": failures.ADDRESS,

@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 from pipeline.model import OPERATOR
+from pipeline.store.catalog.schema import blob
 from postroom.demo.documents import mail
 from tests.postroom.web.console import failures
 from tests.postroom.web.console.counts import Pages, check_counts
@@ -138,3 +139,33 @@ def test_the_notes_link_to_unread_files_and_to_health(postroom, gmail_service):
         links = document(operator.get("/invoices")).xpath("//ul[@class='notes']//a")
         assert [each.text for each in links] == ["Health", "2 locked", "1 failed"]
         assert [len(document(operator.get(each.get("href"))).find_class("hit")) for each in links[1:]] == [2, 1]
+
+
+def listed_by_note(client, url, words):
+    """Returns the count in the note that has these words, and the files on all the pages that it opens."""
+    [link] = document(client.get(url)).xpath("//ul[@class='notes']/li[contains(., $words)]/a", words=words)
+    files, pages = [], [link.get("href")]
+    while pages:
+        page = document(client.get(pages.pop()))
+        files += page.xpath("//li/@data-item")
+        pages += page.xpath("//a[@rel='next']/@href")
+    return int(link.text), files
+
+
+def test_the_note_on_a_missing_field_opens_those_invoices(books, bookkeeper):
+    for query, name in (("total:>1", "00123"), ("dated:>2020-01-01", "X-1")):
+        [id] = [each.id for each in books.postroom.program.library.invoices(OPERATOR) if each.invoice.number == name]
+        assert listed_by_note(bookkeeper, f"/invoices?q={query}", "cannot match") == (1, [f"file:{id}"])
+    stranger = books.visitor(books.token("theirs"))
+    assert not document(stranger.get("/invoices/left-out?q=total:>1&reason=total")).xpath("//li/@data-item")
+    document(bookkeeper.get("/invoices/left-out?q=total:much&reason=total"), 400)
+    assert bookkeeper.get(f"/invoices/left-out?q=total:>1&reason=total&page={10**30}").is_redirect
+
+
+def test_the_note_on_an_older_version_opens_the_files_that_the_viewer_may_see(empty, short_pages):
+    empty.add(mail(*((f"{number}.txt", b"Note %d" % number) for number in range(5))))
+    empty.add(mail(("theirs.txt", b"Theirs")), "theirs")
+    with empty.postroom.program.catalog.write() as db:
+        db.execute(blob.update().values(invoice_version=0))
+    count, files = listed_by_note(empty.visitor(empty.token("ours")), "/invoices", "older version")
+    assert (count, sorted(files)) == (5, sorted(f"file:{empty.files[f'{number}.txt'].id}" for number in range(5)))

@@ -16,9 +16,9 @@ from playwright.sync_api import expect
 
 from postroom.demo.documents import mail, pdf
 from tests.postroom.web.console.browsing import PHONE, axe_violations, browsing, downloaded, needs_axe
+from tests.postroom.web.console.document.test_tables import as_csv
 from tests.postroom.web.console.samples import LEASE
 from tests.postroom.web.console.site import console
-from tests.postroom.web.console.test_tables import as_csv
 from tests.support.driver import Postroom
 from tests.support.rest import bearer
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import httpx
 import pytest
 
 from postroom.demo.documents import pdf
+from tests.docs.pages import Page, names
 from tests.support.driver import Postroom
 from tests.support.paths import ROOT
 from tests.support.routes import served_routes
@@ -75,9 +75,9 @@ def describe_mcp(client):
 
 def documented_routes(source):
     """Each route with its query parameters. In every version, tests/docs holds these tables against the code."""
-    text = "\n".join(path.read_text() for path in source.glob("docs/*.md") if path.stem in ("routes", "rest"))
-    rows = re.findall(r"^\| `([A-Z]+ /\S*)` \|([^|]*)\|", text, re.MULTILINE)
-    return {route: dict.fromkeys(re.findall(r"`([a-z_]+)`", query), True) for route, query in rows}
+    pages = [Page(path) for path in source.glob("docs/*.md") if path.stem in ("routes", "rest")]
+    rows = [row for page in pages for row in page.rows("Route")]
+    return {names(row["Route"])[0]: dict.fromkeys(names(row.get("Query", "")), True) for row in rows}
 
 
 def describe_server(postroom, routes):

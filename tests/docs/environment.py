@@ -32,6 +32,7 @@ def fill(postroom):
     postroom.add(mail(("Invoice 7731.pdf", INVOICE), date=datetime(2026, 3, 2, tzinfo=UTC)), MAILBOX)
     (order,) = postroom.add(mail(("Order.pdf", pdf("Order 12")), sender="sales@acme.example"), MAILBOX)
     postroom.library.link(OPERATOR, order.id)  # This puts a row into the audit trail.
+    postroom.run("reindex")  # Otherwise `doctor` can fail while a `serve` that has just started builds the index.
 
 
 def assert_only_loopback(line):

@@ -20,6 +20,8 @@ from tests.system.release.releases import ReleasedPostroom
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 PROSE = {"description", "title", "summary", "operationId"}
+# A browser gets the file from this route either way: a48b8f9 redirects to it, and today's code sends it.
+CONSOLE_DOWNLOAD = "GET /attachments/{id}/download"
 
 
 def describe_command(source, home):
@@ -91,9 +93,14 @@ def describe_server(postroom, routes):
         (record,) = client.get("/api/v1/attachments").json()["items"]
         values = {"id": record["id"], "filename": "a.pdf", "first": 1, "page": 1, "rest": "a/b", "path": "absent.css"}
         openapi = client.get("/api/v1/openapi.json").json()
+
+        def status(route):
+            follows = route == CONSOLE_DOWNLOAD
+            return client.request(*route.format(**values).split(), follow_redirects=follows).status_code
+
         return describe_mcp(client) | {
             "rest": contract(openapi["paths"], openapi["components"]["schemas"]),
-            "statuses": {route: client.request(*route.format(**values).split()).status_code for route in routes},
+            "statuses": {route: status(route) for route in routes},
         }
 
 

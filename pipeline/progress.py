@@ -8,8 +8,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from pipeline.settings import Settings
+if TYPE_CHECKING:  # each sandbox process imports this module, and pydantic would double the time of its start
+    from pipeline.settings import Settings
 
 # Longer than the timeouts for a network reply, a database lock and the start of a sandbox process.
 SILENCE_SECONDS = 180
@@ -33,7 +35,7 @@ class Progress:
 _current: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
-def stall_limit(settings: Settings) -> float:
+def stall_limit(settings: "Settings") -> float:
     """A call in the sandbox reports nothing until it ends, so its time limit is added."""
     return SILENCE_SECONDS + settings.max_file_seconds
 

@@ -1,6 +1,7 @@
 """The sandbox's child process. It runs calls until its idle timeout expires or its parent exits."""
 
 import errno
+import gc
 import os
 import pickle
 import sys
@@ -8,6 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 ALARM_GRACE_SECONDS = 5
+# By default, the garbage collector runs several times for each page of a PDF, and finds nearly nothing. With these
+# thresholds it runs less often, but collects old objects after about as many allocations as by default.
+GC_THRESHOLDS = (8000, 2, 2)
 CRASH_STATUS = 70  # on Windows, Python's usual status of 1 is also that of a process that was killed
 
 
@@ -15,6 +19,7 @@ def serve(limits: str, seconds: float, idle_seconds: float) -> None:
     from pipeline.operating_system.processes import limited_child  # importable only after `sys.path` is set
 
     channel = limited_child.start(limits)
+    gc.set_threshold(*GC_THRESHOLDS)
     while channel.poll(idle_seconds):
         function, args = channel.recv()
         channel.send_bytes(b"")  # acknowledges the call; from now on, the parent attributes a crash to the call

@@ -120,3 +120,9 @@ def test_the_libraries_that_open_files_stay_out_of_the_parent():
     program = "import sys, pipeline.extract; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"pypdfium2", "pypdf", "inscriptis", "chardet"} & set(loaded)
+
+
+def test_a_sandbox_process_starts_without_the_settings_and_database_libraries():
+    program = "import sys, pipeline.unpack, pipeline.extract.pdf.pdf_file, pipeline.invoices; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"pydantic", "sqlalchemy", "pypdf"} & set(loaded)

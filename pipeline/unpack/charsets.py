@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 
 import webencodings
 
@@ -28,6 +29,8 @@ OPENING_LETTERS = re.compile(rb"[ -~]{2}")
 TERMINAL_CODES = r"\x1b\(B(?=\x1b\[)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 # chardet takes a log with these for binary data. NULs are matched in fours, so that UTF-16 and UTF-32 stay aligned.
 LOG_NOISE = re.compile(TERMINAL_CODES.encode() + rb"|(?:\0{4}){2,}+|(?:\x08{4})++")
+# Bytes that are valid UTF-8 are in another charset, such as UTF-16 or ISO-2022-JP, only if they have one of these.
+CONTROL_BYTES = re.compile(rb"[\0-\x08\x0b\x0c\x0e-\x1f]")
 SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -60,6 +63,9 @@ def decode_with_charset(data: bytes, charset: str | None) -> tuple[str | None, s
 
 def decode_leniently(data: bytes, charset: str | None = None) -> str:
     """Never returns None. For headers and mail bodies, replacement characters are better than no text."""
+    if not _declared_encoding(charset) and not CONTROL_BYTES.search(data):
+        with suppress(UnicodeDecodeError):  # most mail is ASCII or UTF-8, which needs no detection
+            return data.decode("utf-8-sig")
     return decode_leniently_with_charset(data, charset)[0]
 
 

@@ -31,6 +31,8 @@ UNINFORMATIVE_CHARSETS = {"", "utf-8", "utf8", "us-ascii", "ascii", "unknown-8bi
 
 def decode_text(value: str, hints: Sequence[str] = ()) -> str:
     """Decodes unstructured text, such as a subject. `hints` are the charsets that the message declares elsewhere."""
+    if value.isascii() and value.isprintable() and "=?" not in value:
+        return value.strip()
     pieces: list[tuple[str | None, bytes]] = []
     end, rest = 0, b""
     for word in ENCODED_WORD.finditer(value):

@@ -23,6 +23,7 @@ GERMAN = "Müller;1.234,56 €"
 )
 def test_short_undeclared_text_is_read(text, encoding):
     assert decode(text.encode(encoding), None) == text
+    assert decode_leniently(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -4,7 +4,8 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 
 from pipeline.invoice_fields import Evidence, InvoiceWarning
@@ -27,9 +28,7 @@ class Line:
     @cached_property
     def folded(self) -> str:
         """The text in lower case and without accents. It has the same length, so offsets apply to both."""
-        if self.text.isascii():
-            return self.text.lower()
-        return "".join(fold(character)[:1] or " " for character in self.text)
+        return fold_characters(self.text)
 
     @cached_property
     def cells(self) -> list[tuple[int, int]]:
@@ -54,9 +53,22 @@ class Findings:
         self.values[name], self.lines[name] = value, line
 
 
-def to_lines(pages: Sequence[Page]) -> list[Line]:
+def fold_characters(text: str) -> str:
+    """Folds each character to exactly one, so that offsets do not change."""
+    return text.lower() if text.isascii() else "".join(map(_fold_character, text))
+
+
+@lru_cache(4096)
+def _fold_character(character: str) -> str:
+    return fold(character)[:1] or " "
+
+
+def to_lines(pages: Sequence[Page], most: int | None = None) -> list[Line]:
     written = ((page, line[:LONGEST_LINE]) for page in pages for line in page.text.splitlines() if line.strip())
-    return [Line(page.number, index, current_text(line), line, page.ocr) for index, (page, line) in enumerate(written)]
+    return [
+        Line(page.number, index, current_text(line), line, page.ocr)
+        for index, (page, line) in enumerate(islice(written, most))
+    ]
 
 
 @cache
@@ -73,6 +85,11 @@ def label_pattern(group: str, *names: str) -> re.Pattern[str]:
 
 def any_label(written: Iterable[str]) -> re.Pattern[str]:
     """The longest label wins. Spaces, dots and hyphens between its words are optional and interchangeable."""
-    folded = sorted({Line(0, 0, label, label).folded for label in written}, key=lambda label: (-len(label), label))
-    choices = (r"[ .'’-]{0,3}".join(map(re.escape, re.split(r"[ .'’-]+", label.strip(" .")))) for label in folded)
+    folded = sorted(set(map(fold_characters, written)), key=lambda label: (-len(label), label))
+    # `re` tries alternatives one by one, so grouping them by their first character makes a search several times faster.
+    endings: dict[str, list[str]] = {}
+    for label in (label.strip(" .") for label in folded):
+        ending = r"[ .'’-]{0,3}".join(map(re.escape, re.split(r"[ .'’-]+", label[1:])))
+        endings.setdefault(label[:1], []).append(ending)
+    choices = (f"{re.escape(first)}(?:{'|'.join(group)})" for first, group in endings.items())
     return re.compile(rf"(?<![a-z])(?:{'|'.join(choices) or '(?!)'})(?![a-z])")

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from pipeline.invoices.printed.amounts.currencies import currencies_of
-from pipeline.invoices.printed.lines import Line, any_label, labels
+from pipeline.invoices.printed.lines import any_label, fold_characters, labels
 
 _SEPARATORS = re.compile(r"[ .'’-]")
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -25,7 +25,7 @@ def _vocabulary() -> tuple[re.Pattern[str], dict[str, str]]:
     kinds = {
         word: kind for language in labels("amounts").values() for kind, words in language.items() for word in words
     }
-    return any_label(kinds), {_SEPARATORS.sub("", Line(0, 0, word, word).folded): kind for word, kind in kinds.items()}
+    return any_label(kinds), {_SEPARATORS.sub("", fold_characters(word)): kind for word, kind in kinds.items()}
 
 
 def find_words(folded: str) -> list[tuple[str, re.Match[str]]]:
@@ -36,6 +36,7 @@ def find_words(folded: str) -> list[tuple[str, re.Match[str]]]:
     ]
 
 
+@lru_cache(64)  # A label is asked for several times, and again in each row of a table.
 def read_label(folded: str) -> Label | None:
     words = find_words(folded)
     kinds = [kind for kind, _ in words if kind != "filler"]

@@ -37,8 +37,8 @@ def may_be_invoice(pages: Sequence[Page]) -> bool:
         return False
     candidates = (
         line
-        for line in _head(to_lines(head))
-        if any(stem in line.text.lower() for stem in stems) or _SPACED.search(line.text)
+        for line in _head(to_lines(head, _HEAD_LINES))
+        if any(map(line.text.lower().__contains__, stems)) or _SPACED.search(line.text)
     )
     return any(
         each.subject in _KINDS and (each.attribute != "title" or _is_heading(each))

@@ -64,9 +64,9 @@ class Cell:
         """The title and the dates follow the addresses."""
         return bool(words("title").match(self.folded) or _DATE.search(self.text))
 
-    @property
+    @cached_property
     def is_contact(self) -> bool:
-        is_vat_id = words("vat_id").search(self.folded) and re.search(r"(?:\d ?){7}", self.text)
+        is_vat_id = re.search(r"(?:\d ?){7}", self.text) and words("vat_id").search(self.folded)
         return bool(is_vat_id or words("contact").search(self.folded) or re.search(r"\w@\w|\+\d\d", self.text))
 
 

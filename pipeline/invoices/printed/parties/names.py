@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from pipeline.invoices.printed.lines import Line, label_pattern, labels
+from pipeline.invoices.printed.lines import Line, fold_characters, label_pattern, labels
 
 MOST_WORDS = 8
 SEPARATOR = re.compile(r" ?[·•●▪|] ?| [-–—−/*] |[,;] ")
@@ -13,6 +13,9 @@ _POSTCODE = re.compile(
     r"|[A-Z]{2,3},? \d{4,5}(?:-\d{4})?(?:$|,)|[A-Z]\d[A-Z] \d[A-Z]\d\b)"
 )
 _NO_PART_OF_NAME = re.compile(r"[:：€$£%=#*<>?]|\w@\w|\d{5}|^\d{4}|\d[.,/]\d|\.$")
+_DIGIT = re.compile(r"\d")
+_CENTS = re.compile(r"\d[.,]\d\d(?![\d,])")
+_LETTER = re.compile(r"[^\W\d_]")
 _MARKUP = " \t#*_|•·●-–—"
 
 
@@ -24,16 +27,13 @@ class Name:
     has_legal_form: bool
 
 
-def fold(text: str) -> str:
-    return Line(0, 0, text, text).folded
-
-
+@cache
 def words(*names: str) -> re.Pattern[str]:
     return label_pattern("parties", *names)
 
 
 def letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", fold(text))
+    return re.sub(r"[\W_]", "", fold_characters(text))
 
 
 @cache
@@ -47,7 +47,11 @@ def legal_forms(name: str = "legal_form") -> re.Pattern[str]:
 
 @cache
 def _street_ending() -> re.Pattern[str]:
-    endings = (fold(ending) for language in labels("parties").values() for ending in language.get("street_ending", ()))
+    endings = (
+        fold_characters(ending)
+        for language in labels("parties").values()
+        for ending in language.get("street_ending", ())
+    )
     return re.compile(rf"(?:{'|'.join(map(re.escape, endings))})\.? ?\d|\bc/ ?[a-z]")
 
 
@@ -56,14 +60,16 @@ def has_postcode(text: str) -> bool:
 
 
 def is_address(text: str) -> bool:
-    folded = fold(text)
-    if not re.search(r"\d", text) or re.search(r"\d[.,]\d\d(?![\d,])", text) or words("title").search(folded):
+    if not _DIGIT.search(text) or _CENTS.search(text):
         return False
-    return has_postcode(text) or bool(_street(folded))
+    folded = fold_characters(text)
+    return (has_postcode(text) or bool(_street(folded))) and not words("title").search(folded)
 
 
 def is_whole_address(text: str) -> bool:
-    return has_postcode(text) and (len(re.findall(r"\b\d+[a-zA-Z]?\b", text)) > 1 or bool(_street(fold(text))))
+    return has_postcode(text) and (
+        len(re.findall(r"\b\d+[a-zA-Z]?\b", text)) > 1 or bool(_street(fold_characters(text)))
+    )
 
 
 def _is_street_and_town(text: str) -> bool:
@@ -77,8 +83,9 @@ def _street(folded: str) -> re.Match[str] | None:
 
 def _before_address(text: str) -> str:
     """Cuts off an address that follows a name after only a space, as in a table's cell of several lines."""
-    street, number = _street(fold(text)), re.search(r" \d", text)
-    if not (street and number and is_whole_address(text)):
+    if not (
+        (number := re.search(r" \d", text)) and is_whole_address(text) and (street := _street(fold_characters(text)))
+    ):
         return text
     name = text[: min(number.start(), text.rfind(" ", 0, street.start()) + 1)].strip()
     return name if " " in name else ""
@@ -86,8 +93,10 @@ def _before_address(text: str) -> str:
 
 def name_at_start(text: str, line: Line) -> Name | None:
     """Returns the name that starts a cell. An address, a registration number or the document's title may follow it."""
+    if not _LETTER.search(text):
+        return None
     text = text.strip(_MARKUP)
-    if title := words("title").match(fold(text)):  # The title and the letterhead can share a line.
+    if title := words("title").match(fold_characters(text)):  # The title and the letterhead can share a line.
         text = text[title.end() :].strip(_MARKUP)
         if not legal_forms().search(text):
             return None
@@ -98,7 +107,7 @@ def name_at_start(text: str, line: Line) -> Name | None:
     if is_address(text) and (not is_whole_address(text) or _is_street_and_town(text)):
         return None
     text = _before_address(SEPARATOR.split(text)[0])
-    if title := words("title").search(fold(text)):
+    if title := words("title").search(fold_characters(text)):
         text = text[: title.start()] if text[title.start()].isupper() else ""
     text = re.sub(r"[(（][^()]{0,12}\d{4}.*", "", text).strip(_MARKUP)
     if not _is_name(text, has_legal_form=False):
@@ -109,7 +118,7 @@ def name_at_start(text: str, line: Line) -> Name | None:
 
 
 def _is_name(text: str, *, has_legal_form: bool) -> bool:
-    folded, parts = fold(text), text.split()
+    parts = text.split()
     if (
         not 0 < len(parts) <= MOST_WORDS
         or sum(map(str.isalpha, text)) < (2 if has_legal_form else 3)
@@ -120,6 +129,7 @@ def _is_name(text: str, *, has_legal_form: bool) -> bool:
         return False
     if sum(part.islower() and len(part) > 3 for part in parts) > (1 if has_legal_form and len(parts) > 3 else 2):
         return False  # It is a sentence.
+    folded = fold_characters(text)
     if has_legal_form:
         return not words("title").search(folded)
     is_label = (
@@ -127,5 +137,5 @@ def _is_name(text: str, *, has_legal_form: bool) -> bool:
         or re.search(r"\d{4}", text)
         or words("country", "supplier", "customer", "name").fullmatch(folded)
     )
-    is_spaced_title = words("title").search(letters(text)) and len(parts) > 3
+    is_spaced_title = len(parts) > 3 and words("title").search(letters(text))
     return not (is_label or is_spaced_title or (text.islower() and len(parts) > 1) or legal_forms().fullmatch(text))

@@ -7,8 +7,9 @@ from itertools import pairwise
 from statistics import median
 
 from pipeline.invoice_fields import InvoiceKind
+from pipeline.invoices.printed.lines import fold_characters
 from pipeline.invoices.printed.parties.blocks import Block, Layout
-from pipeline.invoices.printed.parties.names import SEPARATOR, Name, fold, letters, name_at_start, words
+from pipeline.invoices.printed.parties.names import SEPARATOR, Name, letters, name_at_start, words
 
 # A name gets each reason's points once. It is stated only if it has enough points and leads every other name.
 POINTS = {
@@ -163,7 +164,7 @@ def _is_till_receipt(layout: Layout) -> bool:
 
 def _is_party(block: Block, domains: list[str]) -> bool:
     first = block.cells[0]
-    if first.line.index > 2 and any(words("bank").search(fold(name.text)) for name in block.names):
+    if first.line.index > 2 and any(words("bank").search(fold_characters(name.text)) for name in block.names):
         return False
     if words("credit_line").match(first.folded):
         return False

@@ -42,11 +42,12 @@ class PageAnnotations:
         for annotation in filter(None, annotations):
             self._read_annotation(annotation)
             raw.FPDFPage_CloseAnnot(annotation)
-        self.changes_text = bool(self._struck or self._before or self._after)
+        self._changed = self._struck.union(self._before, self._after)
+        self.changes_text = bool(self._changed)
 
     def text(self, span: TextSpan) -> str:
         text = self._layer.text
-        if not self.changes_text:
+        if not self.changes_text or self._changed.isdisjoint(range(span.start, span.end)):
             return text[span.start : span.end]
         parts = []
         for n in range(span.start, span.end):

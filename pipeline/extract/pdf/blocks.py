@@ -12,6 +12,8 @@ _POSTCODE = re.compile(
     r"|\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z][A-Z\d]\d?$"
 )
 
+_MAY_BE_POSTCODE = re.compile(r"\d(?:\d{3}|[A-Z]? \d[A-Z])")  # several times faster
+
 
 @dataclass(eq=False)
 class TextBlock:
@@ -50,7 +52,9 @@ class TextBlock:
     @cached_property
     def address_lines(self) -> list[TextSpan]:
         """The lines of the block's postal address. Empty unless the block has exactly one."""
-        ends = [n for n, line in enumerate(self.lines) if _POSTCODE.search(self.text[line.start : line.end][-60:])]
+        if len(self.lines) < 3:
+            return []
+        ends = [n for n, line in enumerate(self.lines) if _ends_with_postcode(self.text[line.start : line.end][-60:])]
         return self.lines[: ends[0] + 2] if len(ends) == 1 and 2 <= ends[0] <= 6 else []
 
     @cached_property
@@ -101,6 +105,10 @@ def merge_groups(one: TextBlock, other: TextBlock) -> None:
         large += small
         for block in small:
             block.group = large
+
+
+def _ends_with_postcode(line: str) -> bool:
+    return bool(_MAY_BE_POSTCODE.search(line) and _POSTCODE.search(line))
 
 
 def _is_caseless_prose(line: str) -> bool:

@@ -11,7 +11,8 @@ CELL_GAP = 0.8  # the narrowest gap between cells, in line heights
 MAX_ROWS_BETWEEN = 3  # how many rows without an amount may lie within a table, or between it and its header
 MAX_HEADING_WORDS = 14  # a longer line is prose, and measuring its words would slow down every page
 _AMOUNT = re.compile(
-    r"(?<!\S)(?:[$€£¥]\s?|(?:EUR|USD|GBP|CHF) )?[-+−(]?[$€£¥]?"
+    r"(?<!\S)(?=[-+−($€£¥EUGC\d])"  # this lookahead only rejects most words early
+    r"(?:[$€£¥]\s?|(?:EUR|USD|GBP|CHF) )?[-+−(]?[$€£¥]?"
     r"(?:\d{1,3}(?: \d{3})+,\d\d|\d[\d,.']*[.,]\d{2,3}|\d+(?=[-\d.,()$€£¥ ]{0,80}$))[-)%€]?(?!\S)"
     r"(?! [a-z]{3})"  # a number before a word in small letters is part of a sentence
 )
@@ -69,7 +70,8 @@ def _merge_overlapping(spans: list[TextSpan], gap: float = 0) -> list[Column]:
     columns: list[Column] = []
     for left, right in sorted((span.left, span.right) for span in spans):
         if columns and left < columns[-1][1] + gap:
-            columns[-1] = columns[-1][0], max(columns[-1][1], right)
+            if right > columns[-1][1]:
+                columns[-1] = columns[-1][0], right
         else:
             columns.append((left, right))
     return columns
@@ -111,8 +113,9 @@ def _split_row(text: str, row: SpanRow, amounts: list[Amount], columns: list[Col
         for span, gap_start in amounts:
             if cell.start <= span.start < cell.end:
                 if span.start > start:
-                    yield cell._replace(start=start, end=start + len(text[start : span.start].rstrip()))
-                skipped = sum(gap_start < left and right < span.left for left, right in columns)
-                yield from [span._replace(end=span.start)] * skipped
+                    yield cell.with_offsets(start, start + len(text[start : span.start].rstrip()))
+                for left, right in columns:
+                    if gap_start < left and right < span.left:
+                        yield span.with_offsets(span.start, span.start)
                 start = span.start
-        yield cell._replace(start=start)
+        yield cell if start == cell.start else cell.with_offsets(start, cell.end)

@@ -24,6 +24,7 @@ CORRUPT = Reading(Status.CORRUPT, "The file is damaged or is not a PDF. Ask the 
 # PDFium keeps all that it has parsed, images included, until the document is closed, so it is reopened regularly.
 PAGES_PER_OPENING = 100
 BYTES_PER_OPENING = 48 * MB
+IN_MEMORY_BYTES = 2 * MB  # PDFium reads a file in tiny pieces, so a small one is read for it at once
 XFA_ONLY = Reading(
     Status.UNSUPPORTED,
     "The PDF is an XFA form, whose content only Adobe Reader shows. Open it there, or ask for a copy printed to PDF.",
@@ -47,11 +48,12 @@ def read(file: Path, charset: str | None, limits: Limits) -> Reading:
 
 
 def _read_text(file: Path, limits: Limits) -> Reading:
+    size = file.stat().st_size
     try:
-        with closing(pypdfium2.PdfDocument(file)) as document:
+        with closing(pypdfium2.PdfDocument(file.read_bytes() if size <= IN_MEMORY_BYTES else file)) as document:
             total, form = len(document), document.get_formtype()
             wanted = range(min(total, limits.pages))
-            step = max(1, min(PAGES_PER_OPENING, total * BYTES_PER_OPENING // file.stat().st_size))
+            step = max(1, min(PAGES_PER_OPENING, total * BYTES_PER_OPENING // size))
             results = _read_pages(document, wanted[:step])
         for start in wanted[step::step]:
             with closing(pypdfium2.PdfDocument(file)) as document:

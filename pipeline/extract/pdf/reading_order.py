@@ -1,7 +1,7 @@
 """Puts a PDF page's lines in reading order: table cells into rows, prose and addresses as they were drawn."""
 
 import re
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, repeat
 from operator import attrgetter
 
 from pipeline.extract.pdf.blocks import TextBlock, find_blocks, is_numeric_text, merge_groups
@@ -59,7 +59,8 @@ class _RowBuilder:
             return
         rows = [[lines[0]]]
         for line in lines[1:]:
-            if all(self._may_share_row(cell, line) for cell in rows[-1][:1] + rows[-1][1:][-3:]):
+            row = rows[-1]
+            if all(map(self._may_share_row, row if len(row) < 5 else [row[0], *row[-3:]], repeat(line))):
                 rows[-1].append(line)
             else:
                 rows.append([line])
@@ -85,9 +86,9 @@ class _RowBuilder:
             other.prose_lines and not self._is_cell_beside_prose(other, right, left)
         ):
             return False
-        if _AMOUNT.fullmatch(self._layer.text, right.start, right.end):
+        if left not in one.address_lines and right not in other.address_lines:
             return True
-        return left not in one.address_lines and right not in other.address_lines
+        return bool(_AMOUNT.fullmatch(self._layer.text, right.start, right.end))
 
     def _is_cell_beside_prose(self, prose: TextBlock, line: TextSpan, cell: TextSpan) -> bool:
         """Whether `cell` shares a row with a line of prose, as an amount does, and is not part of another column."""

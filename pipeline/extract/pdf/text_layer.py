@@ -1,7 +1,6 @@
 """A PDF page's text layer: its lines, words and characters, with their positions."""
 
 import re
-from collections import Counter
 from ctypes import byref, c_double
 from math import pi
 from typing import NamedTuple
@@ -9,10 +8,17 @@ from typing import NamedTuple
 import pypdfium2
 from pypdfium2 import raw
 
-from pipeline.extract.pdf.glyphs.accents import ACCENT, find_letter, join_accents
+from pipeline.extract.pdf.glyphs.accents import ACCENT, ASCII_ACCENTS, find_letter, join_accents
 from pipeline.extract.pdf.glyphs.characters import Box, Character
 from pipeline.extract.pdf.glyphs.right_to_left import RIGHT_TO_LEFT, is_mostly_right_to_left, reorder_lines
-from pipeline.extract.pdf.pdfium_calls import character_box, character_origin, count_rectangles
+from pipeline.extract.pdf.pdfium_calls import (
+    character_angle,
+    character_box,
+    character_origin,
+    count_rectangles,
+    has_unicode_map_error,
+    is_generated,
+)
 
 HYPHEN_BREAK = "\ufffe"  # PDFium's replacement for a hyphen at the end of a line and the line break after it
 _LINE = re.compile(r"[^\s\ufffe](?:[^\r\n\ufffe]*\S|)")
@@ -31,6 +37,10 @@ class TextSpan(NamedTuple):
     base: float  # the y coordinate of the baseline
     height: float
 
+    def with_offsets(self, start: int, end: int) -> "TextSpan":
+        """Equals `_replace(start=start, end=end)`, which is too slow to call for every cell of a table."""
+        return tuple.__new__(TextSpan, (start, end, *self[2:]))
+
 
 class TextLayer:
     """Coordinates are rotated so that most of the text runs from left to right, however the page is rotated."""
@@ -40,12 +50,8 @@ class TextLayer:
         self._x_pointer, self._y_pointer, self._rect_pointer = byref(self._x), byref(self._y), byref(self._rect)
         self._load(page)
         middles = (self.count * n // 14 for n in range(1, 14, 2))
-        angles = [
-            raw.FPDFText_GetCharAngle(self._raw, n) for n in middles if not raw.FPDFText_IsGenerated(self._raw, n)
-        ]
-        self._quarter_turns = (
-            Counter(round(angle * 2 / pi) % 4 for angle in angles).most_common(1)[0][0] if angles else 0
-        )
+        turns = [round(character_angle(self._raw, n) * 2 / pi) % 4 for n in middles if not is_generated(self._raw, n)]
+        self._quarter_turns: int = max(turns, key=turns.count, default=0)
         # PDFium orders the pieces of a line as they are displayed, so the text has to be displayed upright.
         if self.count and page.get_rotation() != (upright := -self._quarter_turns % 4 * 90):
             self._page.close()
@@ -62,6 +68,8 @@ class TextLayer:
         self._correct_text()
 
     def _correct_text(self) -> None:
+        if self.text.isascii() and not any(accent in self.text for accent in ASCII_ACCENTS):
+            return
         letters = {}
         for match in ACCENT.finditer(self.text):
             accent = Character(match[0], self._character_index(match.start()))
@@ -70,7 +78,8 @@ class TextLayer:
         has_right_to_left = not self.text.isascii() and RIGHT_TO_LEFT.search(self.text)
         if not letters and not has_right_to_left:
             return
-        characters = [Character(unit, self._character_index(offset)) for offset, unit in enumerate(self.text)]
+        offsets = range(len(self.text))
+        characters = list(map(Character, self.text, offsets if self._aligned else map(self._character_index, offsets)))
         if letters:
             characters = join_accents(self._raw, characters, letters, self.box)
         if has_right_to_left:
@@ -107,7 +116,7 @@ class TextLayer:
     def right_edge(self, offset: int) -> float:
         rect = self._rect
         character_box(self._raw, self._character_index(offset), self._rect_pointer)
-        return self.box(rect.left, rect.top, rect.right, rect.bottom)[2]
+        return self.box(rect.left, rect.top, rect.right, rect.bottom)[2] if self._quarter_turns else rect.right
 
     def superscript_offsets(self) -> list[int]:
         """Returns the offsets at which superscript digits start directly after other digits."""
@@ -127,7 +136,7 @@ class TextLayer:
         return character.height < beside.height * 0.9 and beside.base - character.base > beside.height * 0.1
 
     def lacks_unicode_mapping(self, offset: int) -> bool:
-        return bool(raw.FPDFText_HasUnicodeMapError(self._raw, self._character_index(offset)) == 1)
+        return bool(has_unicode_map_error(self._raw, self._character_index(offset)) == 1)
 
     def box(self, left: float, top: float, right: float, bottom: float) -> Box:
         """Converts a rectangle from the page's coordinates to the layer's."""
@@ -149,11 +158,7 @@ class TextLayer:
                 )
             else:
                 parts.append(word)
-        if (
-            abs(raw.FPDFText_GetCharAngle(self._raw, self._character_index(line.start)) * 2 / pi - self._quarter_turns)
-            % 4
-            > 0.01
-        ):
+        if abs(character_angle(self._raw, self._character_index(line.start)) * 2 / pi - self._quarter_turns) % 4 > 0.01:
             return [line._replace(height=0)]  # angled text, such as a watermark; height 0 keeps it out of rows
         return parts
 
@@ -172,9 +177,11 @@ class TextLayer:
             origin, base, left, top, right, bottom = x.value, -y.value, rect.left, -rect.top, rect.right, -rect.bottom
         height = bottom - top
         # This runs for every line of every PDF: min(), max() and TextSpan() would double its cost.
-        edges = (origin, right) if origin < left else (left, right if right > origin else origin)
-        span = tuple.__new__(TextSpan, (start, end, edges[0], edges[1], base, height))
-        return span, abs(bottom - height * 0.2 - base)
+        if origin < left:
+            left = origin
+        elif origin >= right:
+            right = origin
+        return tuple.__new__(TextSpan, (start, end, left, right, base, height)), abs(bottom - height * 0.2 - base)
 
     def _character_index(self, offset: int) -> int:
         if self._positions:

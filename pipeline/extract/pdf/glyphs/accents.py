@@ -17,6 +17,7 @@ _COMBINING = dict(
     )
 )
 ACCENT = re.compile(f"[{re.escape(''.join([*_COMBINING, *_COMBINING.values()]))}]")
+ASCII_ACCENTS = [accent for accent in _COMBINING if accent.isascii()]
 _BELOW_LETTER = "\u0327\u0328"
 _DOTTED = {"ı": "i", "ȷ": "j"}
 LETTER_DISTANCE = 0.35  # from the centre of an accent to a point inside its letter, in font sizes
@@ -53,6 +54,9 @@ def join_accents(
             near_accent = True
         elif text.isspace():
             spaces.append(character)
+        elif not (spaces or position in marks):
+            joined.append(character)
+            near_accent = False
         else:
             # PDFium takes the jump to an accent and back for a space or a line break.
             if spaces and joined and (near_accent or position in marks):

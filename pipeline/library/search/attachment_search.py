@@ -112,8 +112,11 @@ def _hits(
     checked = db.execute(sa.select(attachment.c.id, allowed).where(_IS_CANDIDATE), ids).all()
     rows = {row.id: row for row in db.execute(_CANDIDATES, {"ids": [id for id, passes in checked if passes]})}
     shown = [(each, rows[each.id]) for each in candidates if each.id in rows]
+    by_meaning = {each.id: _is_by_meaning(each, terms) for each, _ in shown}
     cited = {
-        row.id: {page_row_key(row.blob_key, best.number): best for best in _cited(each, terms, prefer_figures)}
+        row.id: {
+            page_row_key(row.blob_key, best.number): best for best in _cited(each, by_meaning[row.id], prefer_figures)
+        }
         for each, row in shown
         if row.blob_key is not None
     }
@@ -122,15 +125,14 @@ def _hits(
     hits = []
     for each, row in shown:
         missing = tuple(term.written for term in terms if not each.terms.contains(term))
-        by_meaning = _is_by_meaning(each, terms)
         pages = [(best, texts[key]) for key, best in cited.get(row.id, {}).items() if key in texts]
         passages = tuple(
-            Passage(best.number, _quote(text, best, each.closeness, whole_chunk=by_meaning and not at))
+            Passage(best.number, _quote(text, best, each.closeness, whole_chunk=by_meaning[row.id] and not at))
             for at, (best, text) in enumerate(pages)
         )
         by_envelope = bool(terms) and not passages
         passages = passages or first_passage(db, row.blob_key)
-        hits.append(Hit(to_attachment(row), passages, missing, by_envelope=by_envelope, by_meaning=by_meaning))
+        hits.append(Hit(to_attachment(row), passages, missing, by_envelope=by_envelope, by_meaning=by_meaning[row.id]))
     return tuple(hits)
 
 
@@ -141,10 +143,10 @@ def _is_by_meaning(candidate: Candidate, terms: Sequence[RankingTerm]) -> bool:
     return 2 * len(held) < len(terms) and not any(term.is_exact for term in held)
 
 
-def _cited(candidate: Candidate, terms: Sequence[RankingTerm], prefer_figures: bool) -> list[PageScore]:
+def _cited(candidate: Candidate, by_meaning: bool, prefer_figures: bool) -> list[PageScore]:
     ranked = candidate.terms.ranked_pages(prefer_figures)
     if candidate.closeness and (ranked or candidate.closeness.best >= CLOSE):
-        ranked = rerank_pages(ranked, candidate.closeness, closest_first=_is_by_meaning(candidate, terms))
+        ranked = rerank_pages(ranked, candidate.closeness, closest_first=by_meaning)
     return [each for each in ranked[:PAGES_PER_HIT] if each.score >= CITED_SHARE * ranked[0].score]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from pipeline.model import OPERATOR, Scope
+from pipeline.store.catalog.schema import audit
 from postroom.web.console.document.marks import Citation
 from tests.postroom.web.console.invoices.books import numbers, printed_invoice
 from tests.postroom.web.console.site import document, post, texts
@@ -59,9 +60,10 @@ def test_an_admin_accepts_the_iban_that_the_confirmation_shows(empty):
     assert [each.iban for each in ibans.records()] == [OTHER_IBAN]
     assert not document(admin.get(path)).find_class("iban-changed")
     document(admin.get(link), 400)
-    audited = [each for each in empty.postroom.json("audit") if each["action"] == "iban.accept"]
-    [done] = [each for each in audited if each["detail"]["outcome"] == "done"]
-    assert (done["caller"], done["detail"]["iban"]) == ("token:clerk", OTHER_IBAN)
+    with empty.postroom.program.catalog.read() as db:
+        audited = db.execute(audit.select().where(audit.c.action == "iban.accept")).all()
+    [done] = [each for each in audited if each.detail["outcome"] == "done"]
+    assert (done.caller, done.detail["iban"]) == ("token:clerk", OTHER_IBAN)
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""Keeps each mailbox within its provider's quota. All workers record their usage in the `spending` table."""
+"""Keeps each mailbox within its provider's quota. All workers record their usage in the `spending` table.
+
+Gmail's quota per project is not counted. If Gmail refuses a request because of it, only that mailbox is paused.
+"""
 
 from dataclasses import dataclass
 from datetime import timedelta

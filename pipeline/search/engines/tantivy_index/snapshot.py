@@ -1,4 +1,7 @@
-"""Opens one commit of a tantivy index, and checks that its files are whole."""
+"""Opens one commit of a tantivy index, and checks that its files are whole.
+
+Checksums are not verified, so bytes that changed inside a file are noticed only if they make a query fail.
+"""
 
 import json
 import os

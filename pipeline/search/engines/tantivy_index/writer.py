@@ -2,6 +2,7 @@
 
 The binding can neither ask for a merge nor set the merge policy. But tantivy drops a segment whose documents are all
 deleted, so writing a segment's documents again from their stored fields has the same effect as merging it.
+A purge does that to every segment with deletions, which took about 20 s of CPU for a segment of 150,000 pages.
 """
 
 from collections.abc import Container, Iterator, Sequence

@@ -4,24 +4,28 @@ A blob is a file's bytes, a reading its extracted text, a manifest a message's f
 A message without attachments has a gap in place of a manifest. With search by meaning, a blob's text also has vectors.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from pipeline.errors import NotSupported
 from pipeline.model import Json, Message, Reading, derive_id
+from pipeline.store.objects.blob_cache import BlobCache
 from pipeline.store.objects.bucket import Bucket
-from pipeline.thread_gap import Gap
-from pipeline.unpack.parts import Part
+
+if TYPE_CHECKING:
+    from pipeline.thread_gap import Gap
+    from pipeline.unpack.parts import Part
 
 FORMAT = 1
-_TOMBSTONE_MAPPING = TypeAdapter(dict[str, str])
 
 
 def blob_object_key(sha256: str) -> str:
@@ -55,8 +59,9 @@ def attachment_id(message_id: str, part_path: str) -> str:
 
 
 class Store:
-    def __init__(self, bucket: Bucket) -> None:
+    def __init__(self, bucket: Bucket, cache: BlobCache | None = None) -> None:
         self.bucket = bucket
+        self._cache = cache
 
     def put_blobs(self, files: Mapping[str, Path]) -> None:
         self.bucket.put({blob_object_key(sha256): file for sha256, file in files.items()})
@@ -69,6 +74,10 @@ class Store:
 
     def blob_file(self, sha256: str, spool: Path) -> Path:
         return self.bucket.as_file(blob_object_key(sha256), spool)
+
+    def cached_blob_file(self, sha256: str, spool: Path) -> Path:
+        """Like `blob_file`, for a file that will probably be needed again soon."""
+        return (self._cache or self.bucket).as_file(blob_object_key(sha256), spool)
 
     def put_readings(self, readings: Iterable[tuple[str, Reading, str]]) -> None:
         """Each item is (blob id, reading, reader version)."""
@@ -96,7 +105,10 @@ class Store:
     def delete_content(self, hashes: Iterable[str], blob_ids: Iterable[str]) -> None:
         """Deletes blobs, readings and vectors. Only the blob collector may call it."""
         derived = [object_key(id) for id in blob_ids for object_key in (reading_object_key, vectors_object_key)]
-        self.bucket.delete([*map(blob_object_key, hashes), *derived])
+        blobs = [blob_object_key(sha256) for sha256 in hashes]
+        self.bucket.delete([*blobs, *derived])
+        if self._cache:
+            self._cache.remove(blobs)
 
     def delete_manifests(self, message_ids: Iterable[str]) -> None:
         """Also deletes the messages' gaps."""
@@ -109,6 +121,7 @@ class Store:
 
     def tombstones(self) -> Iterator[dict[str, str]]:
         """Yields each stored mapping. An unreadable one raises, because skipping it would restore erased files."""
+        mapping = TypeAdapter(dict[str, str])
         for object_key in self.bucket.keys("tombstones/"):
             if not object_key.rpartition("/")[2].startswith("tomb_"):  # skips stray files, such as .DS_Store
                 continue
@@ -118,7 +131,7 @@ class Store:
                 content = json.loads(raw)
                 if content["format"] > FORMAT:
                     raise NotSupported(f"{object_key} was written by a newer Postroom. Upgrade this one.")
-                erased = _TOMBSTONE_MAPPING.validate_python(content["attachments"])
+                erased = mapping.validate_python(content["attachments"])
             except (ValueError, KeyError, TypeError):
                 raise NotSupported(f"{object_key} in the store is damaged. Restore it from a backup.") from None
             yield erased

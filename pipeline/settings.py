@@ -19,9 +19,8 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from pipeline.addresses import parse_allowlist
 from pipeline.env_file import read_env_file
 from pipeline.errors import InvalidArgument
 from pipeline.model import MB, Limits, Scope
@@ -88,6 +87,14 @@ def _split_list(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _parse_recipients(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    from pipeline.addresses import parse_allowlist
+
+    return parse_allowlist(value)
+
+
 def _check_oauth_scopes(names: frozenset[str]) -> frozenset[str]:
     if not all(re.fullmatch(r"[!#-\[\]-~]+", name) for name in names):
         raise ValueError("a scope is printable ASCII without quotation marks or backslashes")
@@ -110,9 +117,7 @@ WebUrl = Annotated[str, _url_validator("https", "http")]
 ProviderUrl = Annotated[WebUrl, AfterValidator(_require_https)]
 OAuthScopes = Annotated[frozenset[str], NoDecode, BeforeValidator(_split_list), AfterValidator(_check_oauth_scopes)]
 Origins = Annotated[frozenset[Annotated[WebUrl, AfterValidator(_parse_origin)]], NoDecode, BeforeValidator(_split_list)]
-Recipients = Annotated[
-    frozenset[str], NoDecode, BeforeValidator(lambda v: parse_allowlist(v) if isinstance(v, str) else v)
-]
+Recipients = Annotated[frozenset[str], NoDecode, BeforeValidator(_parse_recipients)]
 
 
 class Settings(BaseSettings):
@@ -194,6 +199,18 @@ class Settings(BaseSettings):
     ocr: bool = True
     semantic: bool = False
     embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """`load_settings` reads `.env` itself. Each further source would take time at every start."""
+        return init_settings, env_settings
 
     @property
     def limits(self) -> Limits:

@@ -1,39 +1,38 @@
 """Constructs and connects all components. Each one is built, and its libraries are imported, on first use."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from pipeline.actions.access.console_sessions import ConsoleSessions
-from pipeline.actions.access.key_rotation import KeyRotation
-from pipeline.actions.access.tokens import Tokens
-from pipeline.actions.downloads import Downloads
-from pipeline.actions.guard import Guard
 from pipeline.errors import InvalidArgument, Unavailable
 from pipeline.library import Library
 from pipeline.library.document.rendering import Renderer
 from pipeline.sandbox import Sandbox
-from pipeline.search.index.background import BackgroundIndexer
-from pipeline.search.index.search_index import SearchIndex
-from pipeline.search.meaning.model_loader import ModelLoader
 from pipeline.settings import Settings
 from pipeline.store.catalog.database import Catalog
 from pipeline.store.catalog.tables.job_table import Lane
 from pipeline.store.catalog.tables.sequencer import feed_id
+from pipeline.store.objects.blob_cache import BlobCache
 from pipeline.store.objects.content import Store
 from pipeline.store.objects.folder import FolderBucket
 from pipeline.store.objects.links import LocalLinks, ServerAddress
 from pipeline.store.secrets.file_passwords import FilePasswords
-from pipeline.store.secrets.key_file import KeyFile
 from pipeline.store.secrets.vault import Vault
 from pipeline.store.spool import Spool
 from postroom.process_lock import ProcessLock
 
 if TYPE_CHECKING:
+    from pipeline.actions.access.console_sessions import ConsoleSessions
     from pipeline.actions.access.ibans import AcceptedIbans
+    from pipeline.actions.access.key_rotation import KeyRotation
     from pipeline.actions.access.passwords import Passwords
+    from pipeline.actions.access.tokens import Tokens
+    from pipeline.actions.downloads import Downloads
+    from pipeline.actions.guard import Guard
     from pipeline.actions.mailboxes import Mailboxes
     from pipeline.actions.mailboxes.guarded import GuardedMailboxes
     from pipeline.actions.organize.organizing import Organizing
@@ -50,8 +49,12 @@ if TYPE_CHECKING:
     from pipeline.jobs.queue.sweeper import Sweeper
     from pipeline.jobs.queue.worker import Worker
     from pipeline.search.engines.protocol import Engine
+    from pipeline.search.index.background import BackgroundIndexer
+    from pipeline.search.index.search_index import SearchIndex
+    from pipeline.search.meaning.model_loader import ModelLoader
     from pipeline.store.catalog.rule_actions import RuleActions
     from pipeline.store.objects.s3 import S3Bucket
+    from pipeline.store.secrets.key_file import KeyFile
 
 
 class Program:
@@ -85,6 +88,8 @@ class Program:
 
     @cached_property
     def index(self) -> SearchIndex:
+        from pipeline.search.index.search_index import SearchIndex
+
         return SearchIndex(self.catalog, self._search_engine, lambda: self.serve_lock.url() is not None)
 
     @property
@@ -99,9 +104,11 @@ class Program:
                     self.index.purge(seconds=0)
 
     def indexer(self) -> BackgroundIndexer:
+        from pipeline.search.index.background import BackgroundIndexer
+
         return BackgroundIndexer(self.index, purges=self._has_index_per_machine)
 
-    def _search_engine(self) -> "Engine":
+    def _search_engine(self) -> Engine:
         if url := self.settings.search_url:
             from pipeline.search.engines.opensearch import OpenSearchEngine
 
@@ -113,10 +120,12 @@ class Program:
     @cached_property
     def embedding_model(self) -> ModelLoader | None:
         """None if search by meaning is off."""
+        from pipeline.search.meaning.model_loader import ModelLoader
+
         return ModelLoader(self.settings.embedding_model, self.settings.home) if self.settings.semantic else None
 
     @cached_property
-    def embedding_backlog(self) -> "EmbeddingBacklog | None":
+    def embedding_backlog(self) -> EmbeddingBacklog | None:
         from pipeline.jobs.embedding.backlog import EmbeddingBacklog
 
         return EmbeddingBacklog(self.catalog, self.embedding_model) if self.embedding_model else None
@@ -124,6 +133,8 @@ class Program:
     @cached_property
     def key_file(self) -> KeyFile | None:
         """The key file in the home folder, or None if POSTROOM_SECRET_KEY is set."""
+        from pipeline.store.secrets.key_file import KeyFile
+
         if self.settings.secret_key:
             return None
         if self.settings.on_postgresql:
@@ -150,7 +161,7 @@ class Program:
         return file.keys() + configured if file else configured
 
     @cached_property
-    def bucket(self) -> "FolderBucket | S3Bucket":
+    def bucket(self) -> FolderBucket | S3Bucket:
         if self.settings.store_url is None:
             return FolderBucket(self.settings.home / "store")
         from pipeline.store.objects.s3 import S3Bucket
@@ -159,7 +170,11 @@ class Program:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.bucket)
+        if self.settings.store_url is None:
+            return Store(self.bucket)
+        cache = BlobCache(self.bucket, self.settings.home / "cache")
+        self._exit_stack.enter_context(cache.expiring())
+        return Store(self.bucket, cache)
 
     @cached_property
     def local_links(self) -> LocalLinks:
@@ -187,75 +202,85 @@ class Program:
         links = self.local_links if isinstance(self.bucket, FolderBucket) else self.bucket
         sandbox = self._exit_stack.enter_context(Sandbox(self.settings.limits))
         renderer = Renderer(self.store, self.spool, sandbox, self._file_passwords)
-        return Library(self.catalog, self.index, self.store, links, renderer, self.embedding_model)
+        return Library(self.catalog, lambda: self.index, self.store, links, renderer, self.embedding_model)
 
     @cached_property
     def guard(self) -> Guard:
+        from pipeline.actions.guard import Guard
+
         return Guard(self.catalog, self.settings)
 
     @cached_property
     def downloads(self) -> Downloads:
+        from pipeline.actions.downloads import Downloads
+
         folder = self.settings.download_dir or Path("downloads")
         return Downloads(self.library, self.guard, self.settings.home / folder.expanduser())
 
     @cached_property
-    def uploads(self) -> "Uploads":
+    def uploads(self) -> Uploads:
         from pipeline.actions.uploads import Uploads
 
         return Uploads(self.settings, self.catalog, self.guard, self._job_context, self.wake_workers, self._link_server)
 
     @cached_property
-    def sending(self) -> "Mailer":
+    def sending(self) -> Mailer:
         from pipeline.actions.send.mailer import Mailer
 
         return Mailer(self.catalog, self.library, self.guard, self.connections, self.spool, self.settings)
 
     @cached_property
-    def tags(self) -> "Tags":
+    def tags(self) -> Tags:
         from pipeline.actions.tagging.tags import Tags
 
         return Tags(self.catalog, self.bucket, self.guard, self.settings)
 
     @cached_property
-    def organizing(self) -> "Organizing":
+    def organizing(self) -> Organizing:
         from pipeline.actions.organize.organizing import Organizing
 
         return Organizing(self.catalog, self.guard, self.connections, self.settings)
 
     @cached_property
     def tokens(self) -> Tokens:
+        from pipeline.actions.access.tokens import Tokens
+
         return Tokens(self.catalog, self.guard)
 
     @cached_property
     def sign_ins(self) -> ConsoleSessions:
+        from pipeline.actions.access.console_sessions import ConsoleSessions
+
         return ConsoleSessions(self.catalog)
 
     @cached_property
-    def retries(self) -> "Retries":
+    def retries(self) -> Retries:
         from pipeline.actions.retry import Retries
 
         return Retries(self.catalog, self.guard, self.wake_workers)
 
     @cached_property
-    def rules(self) -> "Rules":
+    def rules(self) -> Rules:
         from pipeline.actions.rules import Rules
 
         return Rules(self.catalog, self.vault, self.guard, self.settings)
 
     @cached_property
-    def passwords(self) -> "Passwords":
+    def passwords(self) -> Passwords:
         from pipeline.actions.access.passwords import Passwords
 
         return Passwords(self.catalog, self.vault, self.guard, self.wake_workers)
 
     @cached_property
-    def ibans(self) -> "AcceptedIbans":
+    def ibans(self) -> AcceptedIbans:
         from pipeline.actions.access.ibans import AcceptedIbans
 
         return AcceptedIbans(self.catalog)
 
     @cached_property
     def rotation(self) -> KeyRotation:
+        from pipeline.actions.access.key_rotation import KeyRotation
+
         return KeyRotation(self.catalog, self.vault)
 
     def console_url(self) -> str | None:
@@ -266,31 +291,31 @@ class Program:
         return f"{base}/login?code={self.sign_ins.new_code()}"
 
     @cached_property
-    def mailboxes(self) -> "Mailboxes":
+    def mailboxes(self) -> Mailboxes:
         from pipeline.actions.mailboxes import Mailboxes
 
         return Mailboxes(self.catalog, self.vault, self.connections)
 
     @cached_property
-    def guarded_mailboxes(self) -> "GuardedMailboxes":
+    def guarded_mailboxes(self) -> GuardedMailboxes:
         from pipeline.actions.mailboxes.guarded import GuardedMailboxes
 
         return GuardedMailboxes(self.mailboxes, self.guard, self.settings, self.wake_workers)
 
     @cached_property
-    def connections(self) -> "Connections":
+    def connections(self) -> Connections:
         from pipeline.jobs.providers.connections import Connections
 
         return Connections(self.catalog, self.vault, self.settings)
 
     @cached_property
-    def broker(self) -> "Broker":
+    def broker(self) -> Broker:
         from pipeline.jobs.queue.broker import Broker
 
         return Broker(self.settings.broker_url)
 
     @cached_property
-    def notifications(self) -> "Notifications":
+    def notifications(self) -> Notifications:
         from pipeline.jobs.providers.notifications import Notifications
 
         return Notifications(self.catalog, self.vault, self.wake_workers)
@@ -299,7 +324,7 @@ class Program:
         """Call it after a commit that made a job due. In a command, it does nothing, and a sweeper finds the job."""
         self._wake()
 
-    def worker(self, lanes: Collection[Lane] = tuple(Lane)) -> "Worker":
+    def worker(self, lanes: Collection[Lane] = tuple(Lane)) -> Worker:
         from pipeline.jobs.queue.worker import Worker
 
         worker = Worker(self._job_context(), lanes)
@@ -307,11 +332,11 @@ class Program:
         return worker
 
     @cached_property
-    def job_context(self) -> "JobContext":
+    def job_context(self) -> JobContext:
         """The context for requests that do a job's work themselves, as an erasure does."""
         return self._job_context()
 
-    def _job_context(self) -> "JobContext":
+    def _job_context(self) -> JobContext:
         from pipeline.extract.ocr import engine_version
         from pipeline.jobs.context import JobContext
 
@@ -331,7 +356,7 @@ class Program:
             wake_workers=self.wake_workers,
         )
 
-    def _run_rule_action(self, rule_name: str, actions: "RuleActions", subject: str) -> None:
+    def _run_rule_action(self, rule_name: str, actions: RuleActions, subject: str) -> None:
         from pipeline.actions.tagging.rule_steps import run_rule_step
 
         run_rule_step(self.tags, self.organizing, rule_name, actions, subject)
@@ -369,7 +394,7 @@ class Program:
                     stack.enter_context(keeping_model_loaded(self.embedding_model))
             yield
 
-    def _sweeper(self) -> "Sweeper":
+    def _sweeper(self) -> Sweeper:
         from pipeline.jobs.queue.sweeper import Sweeper
 
         sweeper = Sweeper(self.catalog, self.broker, self.notifications)

@@ -1,11 +1,15 @@
 """The result types of `Library`, other than attachments and pages."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pipeline.model import Attachment, Json, MailboxState, SenderAuth, timestamp
-from pipeline.search.matching.events import Event
+
+if TYPE_CHECKING:
+    from pipeline.search.matching.events import Event
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,24 @@
 """Prints attachments, search hits, emails and mailboxes to the terminal."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from datetime import datetime
 from textwrap import indent
+from typing import TYPE_CHECKING
 
-from rich.filesize import decimal
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
-from pipeline.library.emails import Email
-from pipeline.library.results import Hit, MailboxStatus
 from pipeline.model import Attachment, MailboxState, Page, Status
 from pipeline.store.catalog.tables.mailboxes import UPLOADS_PREFIX
-from pipeline.thread_gap import NOT_KEPT, Gap
 from postroom.cli.terminal import print_line, rich_console, sanitize, sanitize_line
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from pipeline.library.emails import Email
+    from pipeline.library.results import Hit, MailboxStatus
+    from pipeline.thread_gap import Gap
 
 _MIN_WIDTH = 72  # with fewer columns, Rich would truncate the ids
 _MIN_WIDTH_FOR_SIZE = 110
@@ -42,6 +46,9 @@ def _mail_facts(found: Attachment) -> tuple[str | None, ...]:
 
 
 def _attachment_row(found: Attachment, wide: bool, with_header: bool) -> Table:
+    from rich.filesize import decimal
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), expand=True, show_header=with_header)
     table.add_column("ID", width=len(found.id), no_wrap=True, style="cyan")
     table.add_column("Received", width=10, no_wrap=True)
@@ -58,6 +65,9 @@ def _attachment_row(found: Attachment, wide: bool, with_header: bool) -> Table:
 
 
 def show_hit(hit: Hit) -> None:
+    from rich.padding import Padding
+    from rich.table import Table
+
     found = hit.attachment
     _show_heading(found)
     about = [str(found.message.received_at.date()), *_mail_facts(found), found.reason]
@@ -120,6 +130,8 @@ def show_email(email: Email) -> None:
 
 
 def show_gaps(gaps: Iterable[Gap]) -> None:
+    from pipeline.thread_gap import NOT_KEPT
+
     for gap in gaps:
         sender = sanitize_line(gap.sender or "No sender")
         print_line(Text.assemble((gap.id, "cyan"), f"  {sender}, {gap.day}: {NOT_KEPT}"))
@@ -137,6 +149,8 @@ def show_text(found: Attachment, pages: Iterable[Page]) -> None:
 
 
 def show_mailboxes(mailboxes: list[MailboxStatus]) -> None:
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     table.add_column("Mailbox", overflow="fold")
     table.add_column("State", no_wrap=True)

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 import typer
 
-from postroom.cli import app
+from postroom.cli.commands import build_cli
 from tests.docs.environment import DocsEnvironment, assert_only_loopback, fill
 from tests.docs.pages import PAGES, ROOT
 from tests.support.driver import Postroom
@@ -48,7 +48,7 @@ NOT_OURS = ("uv tool uninstall", "docker compose up", "terraform init", "aws s3 
 LANGUAGES = {"sh", "console", "text", "json", "yaml", "http", "powershell"}  # PowerShell needs an Exchange tenant
 FOUND_NOTHING = re.compile(r"Nothing matches|No (attachment|entry|event|place|file)s? (?!would)|There are no ")
 
-CLI = typer.main.get_command(app)
+CLI = typer.main.get_command(build_cli())
 LINES = {command.line for page in PAGES for command in page.commands}
 MENTIONS = {span for page in PAGES for span in page.spans if span.startswith("postroom ")}
 

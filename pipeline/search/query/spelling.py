@@ -2,9 +2,6 @@
 
 from collections import Counter
 
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
 from pipeline.search.analysis.analyzer import ALIAS, Pattern, patterns
 from pipeline.search.analysis.loose_terms import LOOSE
 from pipeline.search.analysis.word_forms import LONGEST_WORD, compound_splits, stem
@@ -34,6 +31,9 @@ def correction(engine: Engine, scope: Node, word: str) -> str | None:
 
 def _similar_word(engine: Engine, scope: Node, typed: str, edits: int) -> str | None:
     """A word is in the index as its stem or, if that differs, as an alias. So both are looked for."""
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
     ids = {each for term in (typed, ALIAS + typed) for each in engine.with_similar_term(scope, term, edits, FILES_READ)}
     files = Counter[str]()
     all_terms: set[str] = set()

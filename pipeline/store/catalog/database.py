@@ -7,10 +7,9 @@ from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -22,6 +21,9 @@ from pipeline.store.catalog.migrations import migrate
 from pipeline.store.catalog.postgresql import Postgresql
 from pipeline.store.catalog.schema.columns import Timestamp
 from pipeline.store.catalog.sqlite import Sqlite
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 Query = sa.Select[*tuple[Any, ...]]
 
@@ -134,9 +136,15 @@ def try_advisory_lock(db: sa.Connection, name: str) -> bool:
     return db.dialect.name != "postgresql" or bool(db.scalar(sa.select(lock)))
 
 
-def upsert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(db: sa.Connection, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
     """Returns an INSERT with the `on_conflict_…` methods, which are the same for both databases."""
-    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+    if db.dialect.name == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)
 
 
 def stream_rows(db: sa.Connection, query: Query) -> sa.CursorResult[Any]:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from pipeline.addresses import is_listed
 from pipeline.errors import NeedsAuth
 from pipeline.store.catalog.database import Catalog
 from pipeline.store.catalog.schema import attachment, message
@@ -19,6 +18,8 @@ _ALL = sa.select(file_password).order_by(file_password.c.name)
 
 def applies_to(named: Collection[str], sender: str | None) -> bool:
     """`named` has a password's addresses and domains. Without any, it also applies to files that have no sender."""
+    from pipeline.addresses import is_listed
+
     return not named or (sender is not None and is_listed(sender, named))
 
 

@@ -1,15 +1,19 @@
 """Encrypts credentials and signs values with the secret key."""
 
+from __future__ import annotations
+
 import base64
 import hashlib
 import hmac
 import json
 from collections.abc import Callable, Sequence
-
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from typing import TYPE_CHECKING
 
 from pipeline.errors import NeedsAuth
 from pipeline.model import Json
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 WRONG_KEY = "The credentials were stored under another secret key. Restore POSTROOM_SECRET_KEY, or connect again."
 
@@ -24,7 +28,7 @@ class Vault:
     def has_previous_key(self) -> bool:
         return len(set(self._keys())) > 1
 
-    def snapshot(self) -> "Vault":
+    def snapshot(self) -> Vault:
         """Returns a vault with the current keys, so that many calls in a row read the key files only once."""
         keys = self._keys()
         return Vault(lambda: keys)
@@ -33,6 +37,8 @@ class Vault:
         return _cipher(self._keys()[0]).encrypt(json.dumps(credentials).encode()).decode()
 
     def unseal(self, sealed: str) -> Json:
+        from cryptography.fernet import InvalidToken, MultiFernet
+
         try:
             credentials: Json = json.loads(MultiFernet(map(_cipher, self._keys())).decrypt(sealed))
         except InvalidToken:
@@ -40,6 +46,8 @@ class Vault:
         return credentials
 
     def is_under_current_key(self, sealed: str) -> bool:
+        from cryptography.fernet import InvalidToken
+
         try:
             _cipher(self._keys()[0]).decrypt(sealed)
         except InvalidToken:
@@ -61,6 +69,8 @@ def hash_secret(secret: str) -> str:
 
 
 def _cipher(key: str) -> Fernet:
+    from cryptography.fernet import Fernet
+
     return Fernet(base64.urlsafe_b64encode(_derive(key, "credentials")))
 
 

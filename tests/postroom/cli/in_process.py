@@ -10,7 +10,9 @@ from unittest.mock import patch
 from typer.testing import CliRunner
 
 from pipeline.errors import PostroomError
-from postroom.cli import app
+from postroom.cli.commands import build_cli
+
+app = build_cli()  # now, so that `run` finds the module of every command
 
 
 @dataclass

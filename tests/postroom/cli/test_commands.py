@@ -24,12 +24,30 @@ def records(result):
     return [json.loads(line) for line in result.stdout.decode().splitlines()]
 
 
+def imported_by(*arguments, env=None):
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from postroom.cli import main; main()"
+    command = [sys.executable, "-c", script, *arguments]
+    done = subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, check=True)
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_search_and_read_import_only_what_they_use(postroom, ids):
+    searching, reading = (
+        imported_by("search", "fee", env=postroom.env),
+        imported_by("read", ids["letter"], env=postroom.env),
+    )
+    libraries = "alembic boto3 celery cryptography fastapi httpx mcp numpy PIL pypdfium2 rapidfuzz"
+    libraries += " sqlalchemy.dialects.postgresql sqlalchemy.orm"
+    parts = "actions extract jobs library.compare library.reports library.tables sources unpack"
+    unused = {*libraries.split(), *(f"pipeline.{part}" for part in parts.split()), "postroom.cli.run", "postroom.web"}
+    assert not unused & (searching | reading)
+    assert {"tantivy", "pipeline.library.search", "pipeline.search.analysis"} <= searching - reading
+
+
 def test_help_imports_no_heavy_library():
-    script = "import sys; from postroom.cli import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    loaded = printed.splitlines()[-1].split()
+    loaded = imported_by("--help")
     assert "typer" in loaded
-    assert not {"sqlalchemy", "pydantic", "mcp", "celery", "fastapi", "rich.console"} & set(loaded)
+    assert not {"sqlalchemy", "pydantic", "mcp", "celery", "fastapi", "rich.console"} & loaded
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from typer.testing import CliRunner
 from pipeline.errors import InvalidArgument, NotFound
 from pipeline.model import Scope, now
 from pipeline.settings import load_settings
-from postroom.cli import app as cli
+from postroom.cli.commands import build_cli
 from postroom.demo.documents import mail
 from postroom.demo.loopback import on_loopback
 from postroom.web.app import MAX_BODY_BYTES, build_app
@@ -122,7 +122,7 @@ def test_revoking_and_expiry_hold_at_once_in_another_process(postroom, database,
 
 def test_the_commands_make_list_and_revoke_a_token(postroom):
     def run(*args):
-        return CliRunner().invoke(cli, ["token", *args], env=postroom.env)
+        return CliRunner().invoke(build_cli(), ["token", *args], env=postroom.env)
 
     secret = run("create", "billing", "--mailbox", "AP", "--expires", "2999-01-31").stdout.strip()
     run("create", "trial", "--all-mailboxes", "--expires", "90 Days")

@@ -10,7 +10,7 @@ from pipeline.actions.access.key_rotation import KeyRotation
 from pipeline.errors import InvalidArgument
 from pipeline.model import OPERATOR
 from pipeline.store.catalog.schema import mailbox
-from postroom.cli import app as cli
+from postroom.cli.commands import build_cli
 from postroom.demo.documents import mail
 from postroom.demo.loopback import on_loopback
 from postroom.web.app import build_app
@@ -20,7 +20,7 @@ OLD, NEW = "the old key, long enough", "the new key, long enough"
 
 
 def rotate(postroom):
-    return CliRunner().invoke(cli, ["rotate-key", "--wait", "0"], env=postroom.env)
+    return CliRunner().invoke(build_cli(), ["rotate-key", "--wait", "0"], env=postroom.env)
 
 
 def restarted(postroom, key, previous=None):

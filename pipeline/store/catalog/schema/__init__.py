@@ -1,4 +1,8 @@
-"""The catalog's tables. A change here needs a migration, and a test checks that the two match."""
+"""The catalog's tables. A change here needs a migration, and a test checks that the two match.
+
+The migrations give each partial index the same condition on PostgreSQL. It is not repeated here, because
+`postgresql_where` would make every command import that dialect.
+"""
 
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, Table, false, text
 
@@ -137,7 +141,7 @@ blob = Table(
     Column("unlocked", Boolean, nullable=False, server_default=false()),  # true if its text is read with a password
     Column("invoice", Json),  # the record of its InvoiceFields; null for any other document
     Column("invoice_version", Integer, nullable=False, server_default="0"),
-    Index("blob_text_not_embedded", "key", sqlite_where=TEXT_NOT_EMBEDDED, postgresql_where=TEXT_NOT_EMBEDDED),
+    Index("blob_text_not_embedded", "key", sqlite_where=TEXT_NOT_EMBEDDED),
 )
 
 PARTLY_READ = text("status = 'ready' AND (truncated OR reason IS NOT NULL)")
@@ -178,7 +182,7 @@ attachment = Table(
     Index("attachment_by_blob", "blob_key"),
     Index("attachment_by_time", "received_at", "id", "mailbox", "decoration"),  # covers a search's count query
     Index("attachment_by_status", "mailbox", "status"),
-    Index("attachment_partly_read", "mailbox", sqlite_where=PARTLY_READ, postgresql_where=PARTLY_READ),
+    Index("attachment_partly_read", "mailbox", sqlite_where=PARTLY_READ),
 )
 
 page = Table(
@@ -253,7 +257,7 @@ job = Table(
     Column("claimed_at", Timestamp),  # when the job was last claimed
     Index("job_by_due", "state", "lane", "due"),
     Index("job_by_mailbox", "mailbox", "kind", "state"),
-    Index("job_by_publication", "published_at", sqlite_where=_PUBLISHED, postgresql_where=_PUBLISHED),
+    Index("job_by_publication", "published_at", sqlite_where=_PUBLISHED),
 )
 
 # A provider's notifications that have not yet made their mailbox's sync job due. An insert here waits for no lock.

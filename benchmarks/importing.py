@@ -1,7 +1,8 @@
 """Times `postroom import` against a baseline in the same run. It needs Linux, to pin processes to cores.
 
 Usage: python -m benchmarks.importing [MESSAGES [MANY]]. MESSAGES carry a report of some pages each. MANY carry a
-one-page invoice, and show whether importing slows down as the catalog grows. A size of 0 leaves that part out.
+one-page invoice, and show whether importing slows down as the catalog grows. A size of 0 leaves that part out:
+`1000 0` takes under two minutes. OCR is off.
 """
 
 import email
@@ -112,7 +113,8 @@ def on_cores(count: int) -> Iterator[None]:
 
 def run_import(home: Path, folder: Path, expected: Json) -> float:
     """Returns the seconds that the whole command took, including its start."""
-    env = {k: v for k, v in os.environ.items() if not k.startswith("POSTROOM_")} | {"POSTROOM_HOME": str(home)}
+    env = {k: v for k, v in os.environ.items() if not k.startswith("POSTROOM_")}
+    env |= {"POSTROOM_HOME": str(home), "POSTROOM_OCR": "false"}
     started = time.perf_counter()
     said = subprocess.check_output([sys.executable, "-m", "postroom", "import", "--json", folder], env=env)
     seconds = time.perf_counter() - started
@@ -123,6 +125,14 @@ def run_import(home: Path, folder: Path, expected: Json) -> float:
 
 def all_new(count: int) -> Json:
     return {"new": count, "known": 0, "attachments": {"ready": count}}
+
+
+def with_cpu_seconds(home: Path, folder: Path, count: int) -> tuple[float, float]:
+    """Imports new mail. Returns the duration, and the CPU time of the command and its children."""
+    before = os.times()
+    seconds = run_import(home, folder, all_new(count))
+    after = os.times()
+    return seconds, after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def readings(home: Path) -> set[tuple[Path, int]]:
@@ -150,11 +160,14 @@ def reports(folder: Path, count: int) -> None:
         print(f"{label}: {seconds:.1f} s, {rates}; {comparison}", flush=True)
 
     with on_cores(1):
+        started = time.process_time()
         floor = bare_loop(messages, pdfium_text) * count
+        floor_cpu = time.process_time() - started
         slow = bare_loop(messages[: len(PAGES) * max(1, count // 10 // len(PAGES))], pypdf_text) * count
         print(f"{count:,} messages, {sum(lengths):,} pages. Bare loops: PDFium {floor:.1f} s, pypdf {slow:.1f} s")
-        first = run_import(home, folder / "mail", all_new(count))
+        first, cpu = with_cpu_seconds(home, folder / "mail", count)
         show("One core", first, f"{first / floor:.2f} times PDFium's time, {slow / first:.1f} times as fast as pypdf")
+        print(f"  CPU time: {cpu:.1f} s, {cpu / floor_cpu:.2f} times PDFium's")
         print_sizes(home, count)
         again = run_import(home, folder / "mail", {"new": 0, "known": count, "attachments": {}})
         show("The same mail again", again, f"{first / again:.1f} times as fast")
@@ -164,8 +177,9 @@ def reports(folder: Path, count: int) -> None:
         show("Known files in new mail", known, f"{first / known:.1f} times as fast, {reread} read again")
     if len(os.sched_getaffinity(0)) > 1:
         with on_cores(2):
-            both = run_import(folder / "other-home", folder / "mail", all_new(count))
+            both, cpu = with_cpu_seconds(folder / "other-home", folder / "mail", count)
         show("Two cores", both, f"{first / both:.2f} times as fast as one")
+        print(f"  CPU time: {cpu:.1f} s, which kept {cpu / both:.2f} cores busy")
 
 
 def growth(folder: Path, count: int) -> None:

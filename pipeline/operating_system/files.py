@@ -49,6 +49,13 @@ def open_descriptor(path: Path | str, flags: int = os.O_RDONLY, dir_fd: int | No
         os.close(descriptor)
 
 
+def start_flush(path: Path) -> None:
+    """Asks Linux to start writing a file, without waiting. Several files then reach the disk together, not in turn."""
+    if sys.platform == "linux":
+        with suppress(OSError), open_descriptor(path) as descriptor:  # `flush` has to follow, and reports any failure
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def flush(path: Path) -> None:
     """Writes a file's bytes, or a folder's entries, to the disk. On macOS, `flush_drive` has to follow."""
     if sys.platform != "win32":

@@ -60,9 +60,7 @@ def record_parts(
         row.id: row for (_, part), row in zip(parts, blobs, strict=True) if row and part.status == Status.PENDING
     }
     enqueue(db, lane, [Work(Kind.EXTRACT, id) for id, row in awaited.items() if row.reader_version is None])
-    for known in awaited.values():
-        if known.reader_version is not None:
-            settle(db, known)
+    settle(db, *(row for row in awaited.values() if row.reader_version is not None))
 
 
 def is_unfetched_link(part: Part) -> bool:

@@ -3,12 +3,12 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from pipeline.jobs.ingestion.locked_files import unlock_parts
 from pipeline.jobs.ingestion.messages import (
     UnpackedMessage,
     message_id,
@@ -22,6 +22,8 @@ from pipeline.jobs.queue.inline_runner import InlineRunner
 from pipeline.jobs.queue.worker import Worker
 from pipeline.locations import Location
 from pipeline.model import BODY_PATHS, MB, Message, Origin, Status, from_unix_time, now
+from pipeline.operating_system.processes.cores import usable_cores
+from pipeline.search.index.during_import import indexing_meanwhile
 from pipeline.sources.files.apple_mail import EmlxItem
 from pipeline.sources.files.item import ImportItem, UnreadableItem
 from pipeline.sources.files.walk import find_files, items_in
@@ -31,6 +33,7 @@ from pipeline.store.catalog.schema import attachment, message
 from pipeline.store.catalog.tables.job_table import Lane
 from pipeline.store.catalog.tables.mailboxes import ensure_mailbox, parse_mailbox_name
 from pipeline.unpack.bodies import with_body
+from pipeline.unpack.locked.unlocking import unlock
 
 BATCH_ITEMS = 32
 BATCH_BYTES = 32 * MB
@@ -47,6 +50,9 @@ class ImportProgress:
     pending: int = 0
     statuses: Counter[str] = field(default_factory=Counter)  # set at the end, for the new attachments
     unreadable: list[tuple[Path, str]] = field(default_factory=list)
+
+    def share_done(self) -> float:
+        return self.done_bytes / self.total_bytes if self.total_bytes else 0
 
 
 class FileImport:
@@ -74,12 +80,17 @@ class FileImport:
             self._progress.total_bytes = sum(size for _, size in files)
             with self._context.catalog.write() as db:
                 ensure_mailbox(db, self._mailbox)
-            items = self._items(files)
-            self._runner.run(lambda: self._work(items))
+            self._run_threads(self._items(files))
             with self._context.catalog.read() as db:
                 is_completed = is_one_of(db, attachment.c.id, [id for ids in self._completed for id in ids])
             self._progress.statuses = self._statuses((message.c.ingested_at >= started) | is_completed)
         return self._progress
+
+    def indexing(self) -> AbstractContextManager[None]:
+        """Around `run`, it does most of the indexing on the way, if there is a second core for that."""
+        if min(self._context.settings.concurrency, usable_cores()) == 1:
+            return nullcontext()
+        return indexing_meanwhile(self._context.index, self._context.settings.limits, self._progress.share_done)
 
     def _items(self, files: list[tuple[Path, int]]) -> Iterator[ImportItem]:
         for path, size in files:
@@ -88,12 +99,23 @@ class FileImport:
             except OSError as error:
                 self._skip_file(path, error)
 
-    def _work(self, items: Iterator[ImportItem]) -> None:
+    def _run_threads(self, items: Iterator[ImportItem]) -> None:
+        def ingest() -> None:
+            self._ingest(items)
+
+        def ingest_and_finish() -> None:
+            ingest()
+            self._runner.read_while(self._count_pending)
+
+        # If each thread has a core to itself, that core is idle while the thread waits for the disk. One more fills in.
+        has_spare = 1 < self._context.settings.concurrency <= usable_cores()
+        self._runner.run(ingest_and_finish, *([ingest] if has_spare else []))
+
+    def _ingest(self, items: Iterator[ImportItem]) -> None:
         while not self._runner.stopped.is_set() and (batch := self._next_batch(items)):
             self._ingest_batch(batch)
             self._runner.read_what_is_due()
             self._add_progress(done_bytes=sum(item.size for item in batch))
-        self._runner.read_while(self._count_pending)
 
     def _next_batch(self, items: Iterator[ImportItem]) -> list[ImportItem]:
         batch, size = [], 0
@@ -127,6 +149,7 @@ class FileImport:
                 except UnreadableItem as error:
                     self._skip_file(by_id[id][0].path, error)
                     readable -= 1
+            arrivals = self._unlock(arrivals, spool)
             unpacked = [each.message.id for each in arrivals]
             if self._bodies:
                 arrivals = for_storing(self._context, arrivals)
@@ -158,7 +181,18 @@ class FileImport:
         envelope = unpacked.envelope
         date = envelope.date or from_unix_time(int(modified))
         mail = Message(id, self._mailbox, item.source, thread_id(id, envelope), envelope, date, Origin.IMPORT)
-        return UnpackedMessage(mail, unlock_parts(self._context, envelope, unpacked.parts, spool))
+        return UnpackedMessage(mail, unpacked.parts)
+
+    def _unlock(self, arrivals: list[UnpackedMessage], spool: Path) -> list[UnpackedMessage]:
+        """Like `unlock_parts` for each message, but with one query for the batch if no sender has a password."""
+        context, unlocked = self._context, []
+        senders = [each.message.envelope.sender_address for each in arrivals if each.parts]
+        has_passwords = bool(senders and context.passwords.for_senders(*senders))
+        for each in arrivals:
+            passwords = context.passwords.for_senders(each.message.envelope.sender_address) if has_passwords else []
+            parts = unlock(each.parts, passwords, spool / each.message.id, context.sandbox)
+            unlocked.append(replace(each, parts=parts))
+        return unlocked
 
     def _count_pending(self) -> int:
         awaited = attachment.c.status == Status.PENDING

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,16 +14,17 @@ from pipeline.invoice_fields import InvoiceFields
 from pipeline.jobs.context import JobContext
 from pipeline.jobs.erasure.scheduling import SubjectErased, add_garbage, schedule_erase
 from pipeline.jobs.ingestion.settle import settle
-from pipeline.jobs.queue.claimed_job import Job, LeaseLost, writing_together
+from pipeline.jobs.queue.claimed_job import Job, LeaseLost, finish_together, writing_together
 from pipeline.model import Json, Page, Reading, Status
 from pipeline.store.catalog.schema import attachment, blob, message, page
 from pipeline.store.catalog.schema.passwords import file_password
-from pipeline.store.catalog.tables.index_log import log_blob_change
+from pipeline.store.catalog.tables.index_log import log_blob_changes
 from pipeline.store.catalog.tables.job_table import Kind, Lane, Work, enqueue
 from pipeline.store.catalog.tables.records import page_rows, pages_of, to_page
 
 _BLOB_BY_ID = sa.select(blob).where(blob.c.id == sa.bindparam("id"))
-_UPDATE_BLOB = blob.update().where(blob.c.key == sa.bindparam("which")).returning(blob)
+_BLOBS_BY_KEY = sa.select(blob).where(blob.c.key.in_(sa.bindparam("keys", expanding=True))).order_by(blob.c.key)
+_UPDATE_BLOB = blob.update().where(blob.c.key == sa.bindparam("which"))
 
 
 @dataclass(frozen=True)
@@ -73,22 +74,22 @@ def save_readings(context: JobContext, results: Sequence[ExtractResult]) -> None
     readings = [with_earlier_ocr(context, each.row, each.reading) for each in results]
     pairs = list(zip(results, readings, strict=True))
     pages = [row for each, reading in pairs for row in page_rows(each.row.key, reading.pages)]
-    outcomes = [blob_columns(reading, each.version) for each, reading in pairs]
+    outcomes = {each.row.key: blob_columns(reading, each.version) for each, reading in pairs}
     jobs = [each.job for each in results]
     with writing_together(jobs):
         pass  # checks the leases first, because a write to the store cannot be rolled back
     context.store.put_readings((each.row.id, reading, each.version) for each, reading in pairs)
     with erasing_orphans(context, [each.row for each in results]), writing_together(jobs) as db:
-        for each, outcome in zip(results, outcomes, strict=True):
+        settle(db, *_update_blobs(db, outcomes))
+        for each in results:
             if each.row.pages:
                 db.execute(page.delete().where(pages_of(each.row.key)))
             if each.reading.wants_ocr:
                 lane = Lane.OCR if each.job.lane == Lane.TEXT else Lane.BACKFILL_OCR
                 enqueue(db, lane, [ocr_work(each.row, each.reading)])
-            settle(db, update_blob(db, each.row, **outcome))
             if each.reading.status == Status.LOCKED and each.row.reader_version is None:
                 _queue_newer_passwords(db, each.row)
-            each.job.finish(db)
+        finish_together(db, jobs)
         if pages:
             db.execute(page.insert(), pages)
 
@@ -136,10 +137,15 @@ def erasing_orphans(context: JobContext, rows: Sequence[sa.Row[Any]]) -> Iterato
 
 
 def update_blob(db: sa.Connection, row: sa.Row[Any], **changes: object) -> sa.Row[Any]:
-    """Every transaction that changes a blob's pages calls this, so it also logs the change for the search index."""
-    updated = db.execute(_UPDATE_BLOB, changes | {"which": row.key}).one()
-    log_blob_change(db, row.key)
+    (updated,) = _update_blobs(db, {row.key: changes})
     return updated
+
+
+def _update_blobs(db: sa.Connection, changes: Mapping[int, Json]) -> Sequence[sa.Row[Any]]:
+    """Every transaction that changes a blob's pages calls this, so it also logs the changes for the search index."""
+    db.execute(_UPDATE_BLOB, [columns | {"which": key} for key, columns in changes.items()])
+    log_blob_changes(db, list(changes))
+    return db.execute(_BLOBS_BY_KEY, {"keys": list(changes)}).all()
 
 
 def _digest(reading: Reading) -> str:

@@ -22,6 +22,9 @@ _LOCK_BLOBS = (
     .order_by(blob.c.id)
     .with_for_update(key_share=True)
 )
+_DELETE_UNLESS_WOKEN = (
+    job.delete().where(job.c.id.in_(sa.bindparam("ids", expanding=True)), ~job.c.woken).returning(job.c.id)
+)
 _LOCK_JOBS = (
     sa.select(job.c.lease).where(job.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(job.c.id).with_for_update()
 )
@@ -141,3 +144,11 @@ def writing_together(jobs: Sequence[Job]) -> Iterator[sa.Connection]:
         if db.scalars(_LOCK_JOBS, {"ids": [each.id for each in jobs]}).all() != [jobs[0].lease] * len(jobs):
             raise LeaseLost(*(each.id for each in jobs))
         yield db
+
+
+def finish_together(db: sa.Connection, jobs: Sequence[Job]) -> None:
+    """Like `Job.finish` for each job. Call it only inside `writing_together`, which has checked the leases."""
+    deleted = set(db.scalars(_DELETE_UNLESS_WOKEN, {"ids": [each.id for each in jobs]}))
+    for each in jobs:
+        if each.id not in deleted:
+            each.repeat(db, 0)

@@ -28,12 +28,12 @@ class InlineRunner:
         self._worker = worker
         self._claim_size = 1
 
-    def run(self, task: Callable[[], None]) -> None:
-        """Runs the task in each of its threads. The first failure, or Ctrl-C, stops them all."""
-        threads = self._worker.context.settings.concurrency
-        pool = ThreadPoolExecutor(threads)
+    def run(self, task: Callable[[], None], *others: Callable[[], None]) -> None:
+        """Runs the task in each of its threads, and each of `others` in one more. A failure or Ctrl-C stops all."""
+        tasks = [task] * self._worker.context.settings.concurrency + list(others)
+        pool = ThreadPoolExecutor(len(tasks))
         try:
-            for future in wait([pool.submit(task) for _ in range(threads)], return_when=FIRST_EXCEPTION).done:
+            for future in wait(list(map(pool.submit, tasks)), return_when=FIRST_EXCEPTION).done:
                 future.result()
         finally:
             self.stopped.set()

@@ -19,6 +19,8 @@ from pipeline.jobs.ingestion.readings import (
 )
 from pipeline.jobs.queue.claimed_job import Job
 from pipeline.model import Reading, Status
+from pipeline.store.objects.content import blob_object_key
+from pipeline.store.objects.folder import FolderBucket
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +39,16 @@ def extract_blob(context: JobContext, job: Job) -> ExtractResult | None:
     if job.payload.get("keep_text") and row.status == Status.READY:
         reading = with_invoice(stored_reading(context, row), row.media_type, context.sandbox)
         return ExtractResult(job, row, reading, row.reader_version)
+    return _build_result(context, job, row, _read_blob(context, row))
+
+
+def _read_blob(context: JobContext, row: sa.Row[Any]) -> Reading:
+    """Only a download or a decrypted copy needs a spool folder, which costs as much as saving a short reading."""
+    if isinstance(bucket := context.store.bucket, FolderBucket) and not row.unlocked:
+        return read(bucket.path(blob_object_key(row.sha256)), row.media_type, row.charset, context.sandbox)
     with context.spool.folder() as spool:
         file, passwords = open_blob(context, row, spool)
-        reading = read(file, row.media_type, row.charset, context.sandbox, passwords)
-    return _build_result(context, job, row, reading)
+        return read(file, row.media_type, row.charset, context.sandbox, passwords)
 
 
 def settle_as_failed(context: JobContext, job: Job, error: str) -> None:

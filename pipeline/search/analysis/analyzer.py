@@ -16,7 +16,7 @@ import regex
 from pipeline.search.analysis.loose_terms import loose_terms, text_languages, word_kind
 from pipeline.search.analysis.numbers import SPACED_NUMBER, number_terms
 from pipeline.search.analysis.stemmers import STEMMER_VERSION
-from pipeline.search.analysis.word_forms import stem
+from pipeline.search.analysis.word_forms import english_stem
 from pipeline.text.folding import fold
 
 # The index is built again when this changes. Raise the number with any change to the terms of a text.
@@ -24,7 +24,7 @@ VERSION = f"4 stemmer {STEMMER_VERSION}"
 
 ALIAS = "."
 MAX_TERM_CHARACTERS = 64
-CACHED_WORDS = 100_000
+CACHED_WORDS = 200_000  # about 40 MB
 
 # Scripts with no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han. Korean joins particles to its words.
 UNSPACED = (
@@ -65,6 +65,11 @@ def analyze(text: str, languages: Sequence[str] | None = None) -> str:
     return " ".join(filter(None, (*stems, *dict.fromkeys(aliases), *spaced, loose)))
 
 
+def analyze_all(texts: Sequence[Sequence[str]]) -> list[str]:
+    """Returns the terms of each text. A text is given in parts, and no phrase runs from one part into the next."""
+    return [f" {ALIAS} ".join(analyze(part) for part in parts if part) for parts in texts]
+
+
 def languages_of(text: str) -> list[str]:
     """Returns the languages other than English in which `analyze` reads a text."""
     return text_languages("".join(_word_cache[word][2] for word in _words(text)))
@@ -93,7 +98,7 @@ def _words(text: str) -> list[str]:
 
 
 def _stem(word: str) -> str:
-    return stem(word[:MAX_TERM_CHARACTERS], "english")
+    return english_stem(word[:MAX_TERM_CHARACTERS])
 
 
 def _analyze_word(word: str, folded: str) -> tuple[str, str]:
@@ -101,7 +106,9 @@ def _analyze_word(word: str, folded: str) -> tuple[str, str]:
     bare = folded.strip('.,:;()"')
     if bare.isascii() and bare.isalpha() and (word[1:].islower() or word.isupper()):  # a 2x faster path for most words
         term = _stem(bare)
-        return term, "" if term == bare else ALIAS + bare[:MAX_TERM_CHARACTERS]
+        if term == bare:
+            return word if term == word else term, ""  # the cache then holds one string, not two equal ones
+        return term, ALIAS + bare[:MAX_TERM_CHARACTERS]
     terms, aliases = _split(folded)
     if _HYPHENATED.search(folded):  # a word such as "e-mail", or one that is broken at the end of a line
         aliases += _split(folded.replace("-", ""))[0]
@@ -136,7 +143,8 @@ class _WordCache(dict[str, tuple[str, str, str]]):
         if len(self) >= CACHED_WORDS:
             self.clear()
         folded = fold(word)
-        read = (*_analyze_word(word, folded), word_kind(word, folded))
+        stems, aliases = _analyze_word(word, folded)
+        read = stems, aliases, word_kind(word, folded)
         if len(word) <= 32:
             self[word] = read
         return read

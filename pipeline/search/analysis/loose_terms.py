@@ -38,7 +38,7 @@ _LONGEST_CACHED_RUN = 64
 
 
 def word_kind(word: str, folded: str) -> str:
-    if _DIGIT.search(word):
+    if not word.isalpha() and _DIGIT.search(word):
         return _OTHER if _AMOUNT.fullmatch(word) else _COMPLETE if len(word) > 5 else _PART
     if kind := _KIND_OF_WORD.get(word.lower()):
         return _PART if word == "DE" else kind

@@ -54,7 +54,15 @@ def stem(word: str, language: str) -> str:
         return _stemmers[language](word)
 
 
+def english_stem(word: str) -> str:
+    """The same as `stem(word, "english")`, but faster. Every new word of a text needs it."""
+    with _stemmer_lock:
+        return _stemmers["english"](word)
+
+
 def looks_german(word: str) -> bool:
+    if word.isascii() and "ung" not in (lower := word.lower()) and "eit" not in lower and "schaft" not in lower:
+        return False  # the pattern takes ten times as long
     return bool(_GERMAN_SPELLING.search(word))
 
 

@@ -13,7 +13,9 @@ import sqlalchemy as sa
 
 from pipeline.errors import Unavailable
 from pipeline.model import Caller
+from pipeline.search.analysis.analyzer import analyze_all
 from pipeline.search.engines.protocol import PARTLY_INDEXED, Engine, Writer
+from pipeline.search.index.documents import Analyzer
 from pipeline.search.index.state import IndexState
 from pipeline.search.index.updating import apply_batch, purge_erased
 from pipeline.search.query.tree import AllOf, Keyword, Node, Not
@@ -69,7 +71,7 @@ class SearchIndex:
         with self.catalog.read() as db:
             return IndexState.if_valid(db, saved)
 
-    def advance(self, seconds: float) -> Lag:
+    def advance(self, seconds: float, analyzer: Analyzer = analyze_all) -> Lag:
         """Applies one batch of about this duration, unless the index is current or another process is writing."""
         last, complete = assign_positions(self.catalog)
         state, cause = self.state(), BEHIND
@@ -77,7 +79,8 @@ class SearchIndex:
             with self.engine.writing() as writer:
                 if writer:
                     self.was_written = True
-                    state = apply_batch(self.catalog, writer, self.state() or self._start_again(writer), seconds)
+                    state = self.state() or self._start_again(writer)
+                    state = apply_batch(self.catalog, writer, state, seconds, analyzer)
                 else:
                     cause = LOCKED
         if state and state.position >= last and complete:

@@ -8,17 +8,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from pipeline.search.engines.protocol import Writer
-from pipeline.search.index.documents import Document, load_documents
+from pipeline.search.index.documents import GROUP_PAGES, Analyzer, Document, load_documents
 from pipeline.search.index.state import IndexState
 from pipeline.store.catalog.database import Catalog
 from pipeline.store.catalog.tables.index_log import changes_after, erased_ids_after
 
 BATCH_CHANGES = 2000
 BATCH_CHARACTERS = 30_000_000
-GROUP_PAGES = 100  # a batch's time and size are checked after each group of about this many pages
 
 
-def apply_batch(catalog: Catalog, writer: Writer, state: IndexState, seconds: float) -> IndexState:
+def apply_batch(catalog: Catalog, writer: Writer, state: IndexState, seconds: float, analyzer: Analyzer) -> IndexState:
     """Applies the changes that can be analyzed in about this time, and at least one."""
     deadline, position, characters = time.monotonic() + seconds, state.position, 0
     ids: list[str] = []
@@ -26,7 +25,7 @@ def apply_batch(catalog: Catalog, writer: Writer, state: IndexState, seconds: fl
     with catalog.read() as db:
         for group in _groups(changes_after(db, position, BATCH_CHANGES)):
             latest = [change.attachment_id for change in group if not change.superseded]
-            loaded = list(load_documents(db, latest))
+            loaded = list(load_documents(db, latest, analyzer))
             ids += latest
             documents += loaded
             characters += sum(len(text) for each in loaded for text in each.texts.values())
@@ -53,6 +52,7 @@ def purge_erased(catalog: Catalog, writer: Writer, state: IndexState, reload: Ca
 
 
 def _groups(changes: Sequence[sa.Row[Any]]) -> Iterator[Sequence[sa.Row[Any]]]:
+    """A batch's time and size are checked after each group."""
     start = pages = 0
     for end, change in enumerate(changes, 1):
         pages += 0 if change.superseded else change.pages or 1

@@ -28,7 +28,9 @@ class FolderBucket:
                 staged = {target: own / str(number) for number, target in enumerate(targets)}
                 for content, temporary in zip(objects.values(), staged.values(), strict=True):
                     _stage(content, temporary)
-                # All writes come before the first fsync, so that one journal commit covers them.
+                # All writes start before the first fsync, so that one journal commit covers them.
+                for temporary in staged.values() if durable else ():
+                    files.start_flush(temporary)
                 self._flush_batch(staged.values() if durable else ())
                 for target, temporary in staged.items():
                     retry_while_in_use(_replace, temporary, target)

@@ -1,5 +1,6 @@
 """`postroom import`."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,8 @@ from postroom.cli.terminal import open_program, print_json, print_line, print_no
 
 if TYPE_CHECKING:
     from pipeline.jobs.ingestion.file_import import ImportProgress
+
+GC_THRESHOLD = 20_000  # with Python's default, the collector runs hundreds of times while modules load
 
 
 def import_paths(
@@ -27,6 +30,7 @@ def import_paths(
     json: AsJson = False,
 ) -> None:
     """Take in mail files, folders and loose documents. Importing the same again adds nothing."""
+    gc.set_threshold(GC_THRESHOLD)
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
     from pipeline.jobs.ingestion.file_import import FileImport
@@ -42,7 +46,10 @@ def import_paths(
             doing = f"Reading the last {tally.pending}" if tally.pending else "Importing"
             bar.update(task, description=doing, total=tally.total_bytes, completed=tally.done_bytes)
 
-        tally = FileImport(program.worker(), mailbox, report, bodies).run(paths)
+        importing = FileImport(program.worker(), mailbox, report, bodies)
+        gc.freeze()  # the modules stay until the exit, so no collection needs to search them
+        with importing.indexing():
+            tally = importing.run(paths)
         bar.stop()
         finish_indexing(program)
 

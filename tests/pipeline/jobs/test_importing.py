@@ -5,6 +5,10 @@ import os
 import psutil
 import pytest
 
+from pipeline.model import Limits
+from pipeline.search.index.documents import load_documents
+from pipeline.search.index.during_import import indexing_meanwhile
+from pipeline.search.query.tree import AllOf
 from pipeline.store.catalog.tables.job_table import Kind, Lane, Work, enqueue
 from pipeline.store.objects.content import blob_id
 from postroom.demo.documents import mail, pdf
@@ -51,6 +55,31 @@ def test_equal_files_share_a_blob_and_keep_a_record_and_an_event_each(postroom):
     assert (first.sha256, first.status, first.pages) == (second.sha256, second.status, second.pages)
     assert [path.name for path in postroom.home.glob("store/blobs/*/*")] == [first.sha256]
     assert postroom.rows("SELECT attachment_id, origin FROM event") == [(first.id, "import"), (second.id, "import")]
+
+
+@pytest.mark.both_databases
+def test_what_is_indexed_during_an_import_equals_what_the_catalog_gives(postroom, monkeypatch):
+    monkeypatch.setattr("pipeline.search.index.during_import.ROUND_SECONDS", 0)
+    index, everything = postroom.program.index, AllOf(())
+    postroom.add(mail(("a.pdf", pdf("Rechnungen für März", "Total 1,250.00")), subject="Fees"))
+    with indexing_meanwhile(index, Limits(), lambda: 0.5):
+        until(lambda: index.state() and index.engine.ids(everything))
+        postroom.add(mail(("b.txt", b"Late notice"), ("copy.txt", b"Late notice")))
+    ids = index.engine.ids(everything)
+    assert len(ids) == 3
+    with postroom.program.catalog.read() as db:
+        assert index.engine.texts(ids) == {each.id: each.texts for each in load_documents(db, ids)}
+
+
+def test_an_index_that_cannot_be_written_does_not_stop_an_import(postroom, monkeypatch, caplog):
+    monkeypatch.setattr("pipeline.search.index.during_import.ROUND_SECONDS", 0)
+    caplog.set_level("INFO", "pipeline.search.index.during_import")
+    index = postroom.program.index
+    (postroom.home / "index").write_text("A file is in the folder's place.")
+    with indexing_meanwhile(index, Limits(), lambda: 0.5):
+        until(lambda: "Indexing waits for the end of the import" in caplog.text)
+        postroom.add(mail(("a.txt", b"Notice")))
+    assert postroom.rows("SELECT status FROM attachment") == [("ready",)]
 
 
 def test_the_store_alone_describes_a_message(postroom):

@@ -20,7 +20,11 @@ _INSERT = {
     "sqlite": log.insert().values(at=sql_now(), position=_LAST_POSITION.scalar_subquery() + 1).inline(),
     "postgresql": log.insert().values(at=sql_now()).inline(),
 }
-_IDS_OF_BLOB = sa.select(attachment.c.id).where(attachment.c.blob_key == sa.bindparam("blob"))
+_IDS_OF_BLOBS = (
+    sa.select(attachment.c.id)
+    .where(attachment.c.blob_key.in_(sa.bindparam("blobs", expanding=True)))
+    .order_by(attachment.c.blob_key)  # copies that are next to each other in the log are analyzed once
+)
 _WITHOUT_POSITION = sa.select(log.c.key, log.c.attachment_id).where(log.c.position.is_(None))
 # ORDER BY makes PostgreSQL use the index even if its statistics still show many rows without a position.
 _ONE_WITHOUT_POSITION = _WITHOUT_POSITION.order_by(log.c.position).limit(1)
@@ -43,9 +47,9 @@ def log_changes(db: sa.Connection, ids: Iterable[str], *, erased: bool = False) 
         db.execute(_INSERT[db.dialect.name], rows)
 
 
-def log_blob_change(db: sa.Connection, blob_key: int) -> None:
-    """The caller must hold the blob row's lock, so that no attachment of the blob is added meanwhile."""
-    log_changes(db, db.scalars(_IDS_OF_BLOB, {"blob": blob_key}).all())
+def log_blob_changes(db: sa.Connection, blob_keys: list[int]) -> None:
+    """The caller must hold the blob rows' locks, so that no attachment of these blobs is added meanwhile."""
+    log_changes(db, db.scalars(_IDS_OF_BLOBS, {"blobs": blob_keys}).all())
 
 
 def last_position(db: sa.Connection) -> int:

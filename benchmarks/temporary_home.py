@@ -36,7 +36,7 @@ class TemporaryHome(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.port = free_port()
+        self.port = free_port(0)
         self.url = f"http://127.0.0.1:{self.port}"
         for name in [name for name in os.environ if name.startswith("POSTROOM_")]:
             del os.environ[name]

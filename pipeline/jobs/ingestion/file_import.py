@@ -100,16 +100,23 @@ class FileImport:
                 self._skip_file(path, error)
 
     def _run_threads(self, items: Iterator[ImportItem]) -> None:
-        def ingest() -> None:
-            self._ingest(items)
+        """If each thread has a core to itself, that core is idle while the thread waits for the disk.
 
-        def ingest_and_finish() -> None:
-            ingest()
-            self._runner.read_while(self._count_pending)
-
-        # If each thread has a core to itself, that core is idle while the thread waits for the disk. One more fills in.
+        A spare thread then fills in. It does no OCR, which needs much memory, so the others wait for its last batch.
+        """
         has_spare = 1 < self._context.settings.concurrency <= usable_cores()
-        self._runner.run(ingest_and_finish, *([ingest] if has_spare else []))
+        spare_ended = threading.Event()
+
+        def spare() -> None:
+            if has_spare:
+                self._ingest(items)
+            spare_ended.set()
+
+        def work() -> None:
+            self._ingest(items)
+            self._runner.read_while(lambda: (has_spare and not spare_ended.is_set()) + self._count_pending())
+
+        self._runner.run(work, spare)
 
     def _ingest(self, items: Iterator[ImportItem]) -> None:
         while not self._runner.stopped.is_set() and (batch := self._next_batch(items)):

@@ -16,6 +16,7 @@ from pipeline.jobs.erasure.scheduling import SubjectErased, add_garbage, schedul
 from pipeline.jobs.ingestion.settle import settle
 from pipeline.jobs.queue.claimed_job import Job, LeaseLost, finish_together, writing_together
 from pipeline.model import Json, Page, Reading, Status
+from pipeline.store.catalog.database import where_in
 from pipeline.store.catalog.schema import attachment, blob, message, page
 from pipeline.store.catalog.schema.passwords import file_password
 from pipeline.store.catalog.tables.index_log import log_blob_changes
@@ -41,6 +42,14 @@ def load_blob(context: JobContext, job: Job) -> sa.Row[Any]:
     if row is None:
         raise SubjectErased
     return row
+
+
+def load_blobs(context: JobContext, jobs: Sequence[Job]) -> dict[str, sa.Row[Any]]:
+    """Returns the blobs by id, without those that have been erased."""
+    if not jobs:
+        return {}
+    with context.catalog.read() as db:
+        return {row.id: row for row in where_in(db, sa.select(blob), blob.c.id, (job.subject for job in jobs))}
 
 
 def stored_pages(context: JobContext, row: sa.Row[Any]) -> tuple[Page, ...]:

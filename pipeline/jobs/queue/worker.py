@@ -14,7 +14,7 @@ from pipeline.jobs.context import JobContext
 from pipeline.jobs.embedding.embed import embed, give_up_embedding
 from pipeline.jobs.erasure.purge import erase, retry_later
 from pipeline.jobs.erasure.scheduling import SubjectErased
-from pipeline.jobs.ingestion.readings import ExtractResult, save_readings
+from pipeline.jobs.ingestion.readings import ExtractResult, load_blobs, save_readings
 from pipeline.jobs.locating.locate import locate
 from pipeline.jobs.providers.quota import OverQuota
 from pipeline.jobs.queue.claimed_job import Job, LeaseLost
@@ -122,10 +122,11 @@ class Worker:
         with self._leases.claim(untried.limit(most)) as jobs:
             ends = time.monotonic() + MAX_BATCH_SECONDS
             try:
+                blobs = load_blobs(self.context, jobs)
                 for job in jobs:
                     ran += 1
                     with self._attempt(job):
-                        if result := extract_blob(self.context, job):
+                        if result := extract_blob(self.context, job, blobs.get(job.subject)):
                             results.append(result)
                     if time.monotonic() > ends:
                         break

@@ -30,9 +30,9 @@ def extract(context: JobContext, job: Job) -> None:
         save_readings(context, [result])
 
 
-def extract_blob(context: JobContext, job: Job) -> ExtractResult | None:
+def extract_blob(context: JobContext, job: Job, loaded: sa.Row[Any] | None = None) -> ExtractResult | None:
     """Finishes the job and returns None if there is no new reading (extraction result) to save."""
-    row = load_blob(context, job)
+    row = loaded or load_blob(context, job)
     if row.pages_pending or (row.reader_version is not None and not job.payload.get("again")):
         _finish_unchanged(job)
         return None

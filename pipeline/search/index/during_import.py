@@ -42,7 +42,7 @@ def indexing_meanwhile(index: SearchIndex, limits: Limits, share_done: Callable[
 
 
 def _run(index: SearchIndex, sandbox: Sandbox, share_done: Callable[[], float], ended: threading.Event) -> None:
-    advance = partial(index.advance, BATCH_SECONDS, partial(sandbox.call, analyze_all))
+    advance = partial(index.advance, BATCH_SECONDS, lambda texts: sandbox.call(analyze_all, texts))
     indexed, is_behind, earliest = 0.0, False, time.monotonic() + ROUND_SECONDS
     try:
         while not ended.wait(2 * POLL_SECONDS):

@@ -1,10 +1,14 @@
 import hashlib
 import json
 import os
+import sys
+import threading
 
 import psutil
 import pytest
 
+from pipeline.jobs.ingestion.file_import import FileImport
+from pipeline.jobs.queue.inline_runner import InlineRunner
 from pipeline.model import Limits
 from pipeline.search.index.documents import load_documents
 from pipeline.search.index.during_import import indexing_meanwhile
@@ -80,6 +84,28 @@ def test_an_index_that_cannot_be_written_does_not_stop_an_import(postroom, monke
         until(lambda: "Indexing waits for the end of the import" in caplog.text)
         postroom.add(mail(("a.txt", b"Notice")))
     assert postroom.rows("SELECT status FROM attachment") == [("ready",)]
+
+
+def test_what_the_spare_thread_ingests_last_is_read_before_the_import_returns(postroom, monkeypatch):
+    postroom.env |= {"POSTROOM_CONCURRENCY": "2"}
+    monkeypatch.setattr("pipeline.jobs.ingestion.file_import.usable_cores", lambda: 2)
+    ingest, count_pending, waiting = FileImport._ingest, FileImport._count_pending, set()
+
+    def only_the_spare_ingests(self, items):
+        if sys._getframe(1).f_code.co_name == "spare":
+            until(lambda: len(waiting) == 2)
+            ingest(self, items)
+
+    def count(self):
+        pending = count_pending(self)
+        waiting.add(threading.get_ident())
+        return pending
+
+    monkeypatch.setattr(FileImport, "_ingest", only_the_spare_ingests)
+    monkeypatch.setattr(FileImport, "_count_pending", count)
+    monkeypatch.setattr(InlineRunner, "read_what_is_due", lambda _: None)  # leaves the jobs, as it does with OCR
+    (attachment,) = postroom.add(mail(("a.txt", b"Notice")))
+    assert attachment.status == "ready"
 
 
 def test_the_store_alone_describes_a_message(postroom):

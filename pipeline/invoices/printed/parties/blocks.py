@@ -37,11 +37,11 @@ class Cell:
     label_end: int = 0
     in_footer: bool = False  # below the last amount of its page
 
-    @property
+    @cached_property
     def text(self) -> str:
         return self.line.text[max(self.start, self.label_end) : self.end].strip(" :*")
 
-    @property
+    @cached_property
     def folded(self) -> str:
         return self.line.folded[max(self.start, self.label_end) : self.end].strip(" :*")
 
@@ -135,10 +135,7 @@ def find_blocks(lines: Sequence[Line]) -> Layout:
 
 def _cells(line: Line, above: list[Cell]) -> list[Cell]:
     spans = [span for start, end in line.cells[:MOST_COLUMNS] for span in _split(line, start, end, above)]
-    cells = [Cell(line, start, end, column) for column, (start, end) in enumerate(spans)]
-    for cell in cells:
-        if label := _label(line, cell.start, cell.end):
-            cell.role, cell.label_end = label
+    cells = [Cell(line, *span, column, *_label(line, *span) or (None, 0)) for column, span in enumerate(spans)]
     return [cell for cell in cells if cell.role or cell.text.strip("|- ")]
 
 

@@ -1,22 +1,28 @@
 """Times reading one page of a long PDF and one page of a three-page PDF, over MCP, REST and the command line.
 
-Usage: python -m benchmarks.reading [PAGES]. The two files alternate, and the pages are spread over each file.
+Usage: python -m benchmarks.reading [PAGES [MEGABYTES]]. The two files alternate, and the pages are spread over each
+file. The last line is for pictures of a PDF of that size on S3, which moto simulates on this machine.
 """
 
+import logging
 import os
 import random
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from unittest.mock import patch
 
+import boto3
 import httpx
 import mcp
 from anyio.from_thread import start_blocking_portal
+from moto.s3.responses import S3Response
+from moto.server import ThreadedMotoServer
 
 from benchmarks.temporary_home import COMMAND, TemporaryHome
-from pipeline.model import OPERATOR, Attachment, Scope
-from postroom.demo.documents import pdf
+from pipeline.model import MB, OPERATOR, Attachment, Scope
+from postroom.demo.documents import pdf, pdf_file, pdf_stream
 
 SHORT = 3
 
@@ -24,6 +30,59 @@ SHORT = 3
 def contract(pages: int) -> bytes:
     lines = "\n".join(f"Clause {line}: the parties agree on the fee and the term shown below." for line in range(30))
     return pdf(*(f"Folio {number} begins here.\n{lines}" for number in range(1, pages + 1)))
+
+
+def scan(megabytes: int) -> bytes:
+    """Each page is a picture of 1 MB of noise."""
+    kids = b" ".join(b"%d 0 R" % (4 + 2 * index) for index in range(megabytes))
+    objects = [
+        b"<< /Type /Catalog /Pages 2 0 R >>",
+        b"<< /Type /Pages /Kids [%b] /Count %d /MediaBox [0 0 600 600] >>" % (kids, megabytes),
+        pdf_stream(b"600 0 0 600 0 0 cm /Scan Do"),
+    ]
+    picture = b"/Subtype /Image /Width 1024 /Height %d /ColorSpace /DeviceGray /BitsPerComponent 8" % (MB // 1024)
+    for _ in range(megabytes):
+        resources = b"<< /XObject << /Scan %d 0 R >> >>" % (len(objects) + 2)
+        objects.append(b"<< /Type /Page /Parent 2 0 R /Contents 3 0 R /Resources %b >>" % resources)
+        objects.append(pdf_stream(os.urandom(MB // 1024 * 1024), picture))
+    return pdf_file(objects)
+
+
+def pictures_on_s3(megabytes: int) -> None:
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server, sent, get_object = ThreadedMotoServer("127.0.0.1", 0, verbose=False), [], S3Response.get_object
+
+    def counted(request: S3Response) -> object:
+        status, headers, body = get_object(request)
+        sent.append(len(body))
+        return status, headers, body
+
+    with TemporaryHome() as home, patch.object(S3Response, "get_object", counted):
+        server.start()
+        home.callback(server.stop)
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            del os.environ[name]
+        os.environ.update(
+            AWS_ENDPOINT_URL=f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            AWS_ACCESS_KEY_ID="fakekey",
+            AWS_SECRET_ACCESS_KEY="fakesecret",
+            AWS_DEFAULT_REGION="us-east-1",
+            AWS_EC2_METADATA_DISABLED="true",
+            POSTROOM_STORE_URL="s3://pictures",
+            POSTROOM_OCR="false",
+        )
+        boto3.client("s3", endpoint_url=os.environ["AWS_ENDPOINT_URL"]).create_bucket(Bucket="pictures")
+        (home.folder / "scan.pdf").write_bytes(scan(megabytes))
+        home.run("import", home.folder / "scan.pdf")
+        (file,) = home.program.library.attachments(OPERATOR)
+
+        def picture(page: int) -> str:
+            sent.clear()
+            started = time.perf_counter()
+            home.program.library.picture(OPERATOR, file.id, page)
+            return f"page {page}: {time.perf_counter() - started:.2f} s, {sum(sent) / MB:.0f} MB fetched"
+
+        print(f"| Pictures of a {megabytes} MB PDF on S3 | {picture(1)} | {picture(2)} | |")
 
 
 def compare(interface: str, read: Callable[[str, int], str], files: list[Attachment], times: int) -> None:
@@ -69,3 +128,4 @@ def main(pages: int) -> None:
 
 if __name__ == "__main__":
     main(int(sys.argv[1]) if len(sys.argv) > 1 else 3000)
+    pictures_on_s3(int(sys.argv[2]) if len(sys.argv) > 2 else 400)

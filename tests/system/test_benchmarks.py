@@ -23,7 +23,9 @@ def rows(printed):
 
 
 def test_a_page_is_read_through_each_door():
-    assert rows(benchmark("reading", 10)) == ["MCP over stdio", "REST", "`postroom read`"]
+    printed = benchmark("reading", 10, 2)
+    assert rows(printed) == ["MCP over stdio", "REST", "`postroom read`", "Pictures of a 2 MB PDF on S3"]
+    assert re.findall(r"(\d+) MB fetched", printed) == ["2", "0"]
 
 
 def test_totals_are_compared_for_each_field():
@@ -32,7 +34,9 @@ def test_totals_are_compared_for_each_field():
 
 
 def test_both_starts_are_measured():
-    assert rows(benchmark("startup", 1))[:2] == ["`postroom --help`", "`postroom mcp`, first reply"]
+    names = rows(benchmark("startup", 1, "HEAD"))
+    assert names[:2] == ["`postroom --help`", "`postroom mcp`, first reply"]
+    assert names[4:6] == ["`postroom search`", "`postroom read`"]
 
 
 def test_importing_reads_no_known_file_again():

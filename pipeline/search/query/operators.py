@@ -35,6 +35,7 @@ _EXTENSIONS_BY_CATEGORY = {
     "email": ("eml", "msg"),
 }
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_MONTH_OR_YEAR = re.compile(r"([12]\d{3})(?:[-/](0?[1-9]|1[0-2]))?")
 _TIME = re.compile(r"(.+)[Tt]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?[Zz]?")
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)([kmg]?)b?")
 _AMOUNT = re.compile(r"-?[0-9]{1,12}(\.[0-9]{1,3})?")
@@ -130,32 +131,42 @@ def _one_of(name: str, choices: Iterable[str], value: str) -> Keyword:
     return Keyword(name, (value.lower(),))
 
 
-def _thousandths(value: str) -> int:
+def _thousandths(value: str) -> tuple[int, int]:
     if not _AMOUNT.fullmatch(value):
         raise InvalidArgument(
             f"{value!r} is not an amount. Write it with a decimal point, and with no currency or thousands separator, "
             "as in total:1190.50, total:>1000 or total:100..500."
         )
-    return int(Decimal(value) * 1000)
+    amount = int(Decimal(value) * 1000)
+    return amount, amount
 
 
-def _day_number(name: str, value: str) -> int:
-    day = parse_day(value, example=f"{name}:2026-03-02, {name}:<2026-04-01 or {name}:2026-03-02..2026-03-08")
-    return day.year * 10_000 + day.month * 100 + day.day
+def _day_numbers(name: str, value: str) -> tuple[int, int]:
+    """Returns the bounds of a day, a month or a year, as numbers such as 20260302."""
+    if period := _MONTH_OR_YEAR.fullmatch(value):
+        year = int(period[1]) * 10_000
+        return year + int(period[2] or 1) * 100 + 1, year + int(period[2] or 12) * 100 + 31
+    day = parse_day(value, example=f"{name}:2026-03, {name}:<2026-04-01 or {name}:2026-03-02..2026-03-08")
+    number = day.year * 10_000 + day.month * 100 + day.day
+    return number, number
 
 
-def _compared(name: str, to_number: Callable[[str], int], value: str) -> Range:
-    """Reads `value`, `>value`, `>=value`, `<value`, `<=value` or `low..high`, which includes both ends."""
+def _compared(name: str, to_bounds: Callable[[str], tuple[int, int]], value: str) -> Range:
+    """Reads `value`, `>value`, `>=value`, `<value`, `<=value` or `low..high`, which includes both ends.
+
+    `to_bounds` gives the lowest and the highest number that one value stands for.
+    """
     low, dots, high = value.partition("..")
     if dots and (low or high):
-        first, last = (to_number(each) if each else None for each in (low, high))
+        first = to_bounds(low)[0] if low else None
+        last = to_bounds(high)[1] if high else None
         if first is not None and last is not None and first > last:
             raise InvalidArgument(f"{name}:{value} matches nothing. Write the lower end first.")
         return Range(name, first, None if last is None else last + 1)
     sign, rest = _COMPARISON.findall(value)[0]
-    number = to_number(rest)
-    bounds = {">": (number + 1, None), ">=": (number, None), "<": (None, number), "<=": (None, number + 1)}
-    return Range(name, *bounds.get(sign, (number, number + 1)))
+    lowest, highest = to_bounds(rest)
+    bounds = {">": (highest + 1, None), ">=": (lowest, None), "<": (None, lowest), "<=": (None, highest + 1)}
+    return Range(name, *bounds.get(sign, (lowest, highest + 1)))
 
 
 def _supplier(value: str) -> Keyword:
@@ -190,8 +201,8 @@ UNSPACED_OPERATORS: dict[str, Callable[[str], Node]] = {
     "copyof": _copy_of,
     "supplier": _supplier,
     "total": partial(_compared, "total", _thousandths),
-    "due": partial(_compared, "due", partial(_day_number, "due")),
-    "dated": partial(_compared, "dated", partial(_day_number, "dated")),
+    "due": partial(_compared, "due", partial(_day_numbers, "due")),
+    "dated": partial(_compared, "dated", partial(_day_numbers, "dated")),
 }
 OPERATORS: dict[str, Callable[[str], Node]] = {
     "from": partial(_person, "from"),

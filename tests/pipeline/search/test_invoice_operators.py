@@ -39,6 +39,10 @@ EXPECTED = {
     "due:<=2026/4/1": "first copy other blank",
     "due:2026-04-01..9999-12-31": "first copy changed blank",
     "dated:2026-01-01..2026-02-28": "other",
+    "due:2026-03": "other",
+    "due:>2026-04": "changed",
+    "due:2026-03..2026-04": "first copy other blank",
+    "dated:2026": "first copy changed other blank",
     "is:warned OR heron": "changed letter",
 }
 
@@ -136,6 +140,8 @@ def test_erasing_duplicates_does_not_erase_a_hybrid_pdf_through_its_xml(postroom
         ("total:9..5", "lower end first"),
         ("due:<tomorrow", "as in due:"),
         ("due:2026-02-30", "not a date"),
+        ("due:2026-13", "not a date"),
+        ("due:2026-04..2026-03", "lower end first"),
     ],
 )
 def test_a_wrong_value_is_refused(query, message):

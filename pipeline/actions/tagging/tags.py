@@ -8,9 +8,11 @@ import sqlalchemy as sa
 from pipeline.actions.guard import Guard, WriteRequest
 from pipeline.errors import InvalidArgument, NotFound, Unavailable
 from pipeline.jobs.restore.tag_copies import save_tags
+from pipeline.library.search.listing import load_existing
 from pipeline.model import Caller, Scope
 from pipeline.settings import Settings
 from pipeline.store.catalog.database import Catalog, upsert, where_in
+from pipeline.store.catalog.invoices.loading import with_invoices
 from pipeline.store.catalog.schema import attachment
 from pipeline.store.catalog.schema.tags import attachment_tag
 from pipeline.store.catalog.tables.records import could_be_id, visible_to
@@ -28,11 +30,20 @@ class Tagged:
     changed: int
     unchanged: int
     dry_run: bool
+    first_copies: tuple[str, ...]  # invoices that lack the change, although a duplicate of theirs has it
 
     @property
     def summary(self) -> str:
         start = "Dry run. Files whose tags would change" if self.dry_run else "Files whose tags changed"
-        return f"{start}: {self.changed:,}." + (f" Already as asked: {self.unchanged:,}." if self.unchanged else "")
+        sentences = [f"{start}: {self.changed:,}."]
+        if self.unchanged:
+            sentences.append(f"Already as asked: {self.unchanged:,}.")
+        if self.first_copies:
+            sentences.append(
+                "A duplicate's tags do not apply to the invoice's first copy, which lists and sums use. "
+                f"Do the same for: {' '.join(self.first_copies)}"
+            )
+        return " ".join(sentences)
 
 
 def parse_tags(typed: Iterable[str]) -> set[str]:
@@ -75,12 +86,13 @@ class Tags:
             with self._catalog.write() as db:
                 message_ids = _lock_files(db, caller, ids)
                 changed = _ids_to_change(db, ids, added, removed)
+                first_copies = _first_copies_without_change(db, caller, ids, added, removed)
                 if permit.live:
                     _write_tags(db, changed, added, removed)
             permit.result["changed"] = changed
             if permit.live:
                 self._save(message_ids)  # also if nothing changed, so that repeating a failed call completes it
-        return Tagged(len(changed), len(ids) - len(changed), dry_run)
+        return Tagged(len(changed), len(ids) - len(changed), dry_run, first_copies)
 
     def _save(self, message_ids: set[str]) -> None:
         try:
@@ -105,6 +117,15 @@ def _ids_to_change(db: sa.Connection, ids: list[str], added: set[str], removed: 
     if full := next((id for id in ids if len(wanted[id]) > MAX_TAGS), None):
         raise InvalidArgument(f"{full} would have more than {MAX_TAGS} tags, so no tag was changed.")
     return [id for id in ids if wanted[id] != current[id]]
+
+
+def _first_copies_without_change(
+    db: sa.Connection, caller: Caller, ids: list[str], added: set[str], removed: set[str]
+) -> tuple[str, ...]:
+    """An invoice still looks unpaid if only its reminder is tagged `paid`, so the caller is told of the first copy."""
+    invoices = (each.invoice for each in with_invoices(db, caller, load_existing(db, ids)) if each.invoice)
+    others = sorted({each.duplicate_of for each in invoices if each.duplicate_of} - set(ids))
+    return tuple(each.id for each in load_existing(db, others) if added - set(each.tags) or removed & set(each.tags))
 
 
 def _write_tags(db: sa.Connection, ids: list[str], added: set[str], removed: set[str]) -> None:

@@ -149,3 +149,15 @@ def test_tags_survive_a_rebuild_and_go_with_an_erasure(postroom):
     assert f"{copy.name} is damaged" in rebuild(postroom, check=False).stderr
     postroom.run("erase", ids["kept.txt"], "--yes")
     assert stored(postroom) == ""
+
+
+def test_tagging_a_duplicate_names_the_first_copy_that_still_looks_unpaid(postroom):
+    [first] = postroom.add(invoice_mail("Acme GmbH", "1", "40.00"), "ap")
+    [reminder] = postroom.add(invoice_mail("Acme GmbH", "1", "40.00", note="Reminder", received="2026-03-09"), "hr")
+    change = postroom.program.tags.change
+    assert change(OPERATOR, [reminder.id], add=["paid"]).summary.endswith(f"Do the same for: {first.id}")
+    sees_only_reminder = Caller("hr", frozenset({"hr"}), frozenset({Scope.ORGANIZE}))
+    assert change(sees_only_reminder, [reminder.id], add=["paid"]).first_copies == ()
+    assert change(OPERATOR, [first.id, reminder.id], add=["paid"]).first_copies == ()
+    assert change(OPERATOR, [reminder.id], add=["paid"]).first_copies == ()
+    assert change(OPERATOR, [reminder.id], remove=["paid"]).first_copies == (first.id,)

@@ -117,6 +117,8 @@ def preview_rule(
             print_line(sanitize_line(line))
     count = len(events)
     print_note(f"Events since {start:%Y-%m-%d} with the origin {' or '.join(trigger.origins)} that match: {count:,}.")
+    if not events and name is None and not origins:
+        print_note("To try the query on older mail and imports, add: --origin backfill --origin import")
 
 
 @app.command()

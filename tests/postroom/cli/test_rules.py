@@ -29,6 +29,8 @@ def test_the_example_receiver_gets_each_event_once_and_no_secret_is_shown(postro
     [file] = postroom.add(b"Invoice 7731", name="Büro.txt")
     [event] = postroom.json("rule", "test", "pay")
     assert event["data"] == file.record()
+    advice = postroom.run("rule", "test", "--query", "invoice").stderr.rpartition("add: ")[2].split()
+    assert postroom.json("rule", "test", "--query", "invoice", *advice) == [event]
 
     postroom.serve()
     until(lambda: "Rule pay could not deliver" in postroom.log)

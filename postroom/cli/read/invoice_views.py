@@ -1,6 +1,6 @@
 """Prints invoices and totals to the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from rich.table import Table
 from rich.text import Text
@@ -13,8 +13,11 @@ from postroom.cli.terminal import print_line, rich_console, sanitize_line
 _MIN_WIDTH = 80
 
 
-def show_invoices(attachments: Iterable[Attachment]) -> None:
-    """Prints a row for each invoice as it arrives, and under it a line with its id and one for each warning."""
+def show_invoices(attachments: Iterable[Attachment], with_other_iban: Callable[[str], Attachment | None]) -> None:
+    """Prints a row for each invoice as it arrives, and under it a line with its id and one for each warning.
+
+    `with_other_iban` takes an invoice's id, and gives the earlier invoice that causes its `iban_changed` warning.
+    """
     console = rich_console()
     console.width = max(console.width, _MIN_WIDTH)
     for index, found in enumerate(attachments):
@@ -26,6 +29,9 @@ def show_invoices(attachments: Iterable[Attachment]) -> None:
                 print_line(f"  Not in the sum: a duplicate of {invoice.duplicate_of}, with other values.", "yellow")
             for warning in invoice.warnings:
                 print_line(f"  {warning.code}: {sanitize_line(warning.message)}", style="red")
+                if warning.code == "iban_changed" and (other := with_other_iban(found.id)) and other.invoice:
+                    earlier = f"{other.invoice.iban} on {other.id}, from {other.invoice.supplier or '?'}"
+                    print_line(f"    {sanitize_line(f'Now {invoice.iban}. Earlier {earlier}')}", style="red")
 
 
 def _invoice_row(invoice: Invoice, with_header: bool) -> Table:

@@ -146,6 +146,11 @@ def test_the_commands_print_tables_and_json(home):
     assert home.json("totals", "-type:pdf", "--by", "domain") == groups(home, "domain", "-type:pdf")
     listed = home.run("invoices", "supplier:acme")
     assert "iban_changed: " in listed.stdout and "-9.70 EUR, 50.00 USD" in listed.stderr
+    assert re.search(rf"Now {OTHER_IBAN}\. Earlier (?!{OTHER_IBAN})\w+ on att_\w+, from (?i:{ACME})", listed.stdout)
+    assert "postroom list is:duplicate" in listed.stderr
+    by_due_date = [each["invoice"] for each in home.json("invoices", "--sort", "due")]
+    assert sorted(each["number"] for each in by_due_date) == sorted(LISTED)
+    assert [each["due_date"] for each in by_due_date] == ["2026-04-01"] * 6 + ["2026-04-08"] * 2
     assert re.search(r"ACME GmbH +8 +4 +-9.70 EUR +4 duplicates", home.run("totals", "--by", "supplier").stdout)
 
 

@@ -117,7 +117,15 @@ class _Evaluation:
         for row in self._table if readers else ():
             for column, reader in readers:
                 reader.observe(row.cells.get(column, ""))
-        answer, totals, names = self._answer, TotalRows(len(self._table.columns)), dict[str, str]()
+        width = len(self._table.columns)
+        self._evaluate(totals := TotalRows(width))
+        if totals.confirmed:
+            self._answer = TableAnswer(self._answer.columns)
+            self._evaluate(TotalRows(width, known=totals.confirmed))
+        return self._answer
+
+    def _evaluate(self, totals: TotalRows) -> None:
+        answer, names, possible_totals = self._answer, dict[str, str](), dict[int, str]()
         for row in self._table:
             cell = "" if self._summed is None else row.cells.get(self._summed, "")
             amount = self._amounts.read(cell) if self._amounts else None
@@ -127,6 +135,8 @@ class _Evaluation:
             answer.all_rows += 1
             if not all(condition(row) for condition in self._conditions):
                 continue
+            if row.number in totals.possible:
+                possible_totals[row.number] = " | ".join(row.cells.values())
             groups = [answer.matched]
             if self._group_name:
                 name = self._group_name(row)
@@ -134,9 +144,12 @@ class _Evaluation:
                 if len(names) > MAX_GROUPS:
                     raise TooLarge(f"That column has more than {MAX_GROUPS:,} values. Group by another.")
             self._add(row, groups, cell, amount)
+        for number in sorted(possible_totals.keys() & totals.possible):
+            answer.remark(
+                "included, but equal to the sum of rows above, so perhaps a subtotal", possible_totals[number]
+            )
         ranked = sorted(answer.groups.items(), key=lambda each: (-sum(map(abs, each[1].sums.values())), -each[1].rows))
         answer.groups = dict(ranked)
-        return answer
 
     def _add(self, row: SheetRow, groups: list[Group], cell: str, amount: Number | None) -> None:
         answer = self._answer

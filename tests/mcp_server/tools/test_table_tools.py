@@ -64,6 +64,26 @@ def test_a_ledger_gives_the_same_sums_however_it_was_saved(add, agent, saved):
     assert "sum: 1234.56\n" in agent.text("query_table", **table, where=["Payee contains AIR"], sum="Amount")
 
 
+BUDGET = "Item,Amount\nRoof,700.50\nWalls,200.25\nDirect cost,900.75\nReserve,90\nWorks,990.75\nFee,10\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (f"{BUDGET}Total budget,1000.75\n", "sum: 1000.75\n3 rows left out as rows of totals: Direct cost | 900.75; "),
+        (BUDGET, "sum: 2892.25\n2 rows included, but equal to the sum of rows above, so perhaps a subtotal: Direct"),
+        (
+            "Item,Amount\nDesk,100\nLamp,200\nSofa,300\nTotal,600\n",
+            "sum: 600\n1 row left out as rows of totals: Total | 600\n<",
+        ),
+        ("Day,Amount\n2026-01-05,100\n2026-01-06,200\n2026-01-07,300\n", "sum: 600\n<"),
+    ],
+    ids=["confirmed", "unsure", "refuted", "dated"],
+)
+def test_a_subtotal_with_any_label_is_left_out_if_the_sheets_total_confirms_it(add, agent, rows, expected):
+    assert expected in agent.text("query_table", id=add("a.csv", rows.encode()), sum="Amount")
+
+
 def test_an_id_alone_describes_the_file_and_a_sum_needs_its_sheet(add, agent):
     id = add("a.xlsx", workbook())
     text = agent.text("query_table", id=id)

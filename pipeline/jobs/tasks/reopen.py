@@ -18,6 +18,7 @@ from pipeline.store.catalog.outdated import NOT_DOWNLOADED_AS_FAILED, UNPACKED_B
 from pipeline.store.catalog.schema import attachment
 from pipeline.store.catalog.schema.passwords import file_password
 from pipeline.store.catalog.tables.job_table import Lane
+from pipeline.unpack.detect.media_types import ZIP
 from pipeline.unpack.parts import Part
 
 # `gap` says why some inner files were skipped. A final status without a `digest` was set by unpacking, not extraction.
@@ -40,9 +41,12 @@ def reopen(context: JobContext, job: Job) -> None:
         stored = load_stored_message(db, job.subject)
     before = stored.parts
     found: dict[str, Part] = {}
+    internal: dict[str, Part] = {}
     with context.spool.folder() as spool:
         for row in rows:
-            if row.incomplete and row.part not in found:
+            if row.status != Status.READY and _is_internal_file(before[row.part], before, found):
+                internal[row.part] = replace(before[row.part], decoration=True)
+            elif row.incomplete and row.part not in found:
                 opened = _unpack_again(context, replace(before[row.part], unlocked=False), spool)
                 opened = unlock_parts(context, stored.message.envelope, opened, spool)
                 found |= {part.path: part for part in opened if _may_replace(part, before.get(part.path))}
@@ -52,6 +56,7 @@ def reopen(context: JobContext, job: Job) -> None:
             if row.status == Status.READY and row.part in found
         }
         changed = {path: part for path, part in found.items() if _outcome(part) != _outcome(before.get(path))}
+        changed |= internal
         described = {
             path: part
             for path in found.keys() - changed.keys()
@@ -76,6 +81,18 @@ def _unpack_again(context: JobContext, part: Part, spool: Path) -> tuple[Part, .
     if part.sha256 is None:  # see NOT_DOWNLOADED_AS_FAILED
         return (replace(part, status=Status.LINKED),)
     return unpack.reopen(replace(part, file=context.store.blob_file(part.sha256, spool)), spool, context.sandbox)
+
+
+def _is_internal_file(part: Part, before: dict[str, Part], found: dict[str, Part]) -> bool:
+    """True for a member of a zip that is now read as one document, such as a Numbers file.
+
+    The member keeps its id and bytes, but must not be reported as a file that could not be read.
+    """
+    if part.decoration or part.path in found or part.parent is None or part.parent not in found:
+        return False
+    document = found[part.parent]
+    was_zip = before[part.parent].media_type == ZIP != document.media_type
+    return was_zip and document.status == Status.PENDING and document.reason is None
 
 
 def _may_replace(new: Part, old: Part | None) -> bool:

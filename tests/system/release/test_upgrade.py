@@ -9,6 +9,7 @@ import pytest
 
 from postroom.demo.documents import mail, pdf
 from tests.support.driver import Postroom
+from tests.support.samples.iwork_files import numbers, package
 from tests.support.samples.mime_parts import zipped
 from tests.system.release import samples
 from tests.system.release.releases import ReleasedPostroom
@@ -85,3 +86,19 @@ def test_one_reprocess_gives_what_a_new_import_gives(release, inputs, tmp_path, 
         with rebuilt(today, tmp_path / "after") as copy:
             assert count_outdated(copy) == 0
             assert contents(copy) == expected
+
+
+def test_the_members_of_a_zip_that_is_now_a_document_stop_counting_as_unread(release, tmp_path):
+    files = {"fair.numbers": package(numbers()), "tools.zip": zipped({"tool.bin": b"\0\1\2\3"})}
+    (saved := tmp_path / "fair.eml").write_bytes(mail(*files.items()))
+    with ReleasedPostroom(release, tmp_path, POSTROOM_OCR="false") as old:
+        old.run("import", saved)
+        members = {each["id"] for each in old.json("list", "filename:iwa")}
+    assert members
+
+    with Postroom(tmp_path, **old.env) as today:
+        today.run("reprocess")
+        assert {each["id"] for each in today.json("list", "is:decoration")} >= members
+        assert [each["filename"] for each in today.json("list", "status:unsupported -is:decoration")] == ["tool.bin"]
+        assert [each["filename"] for each in today.json("list", "marquee")] == ["fair.numbers"]
+        assert today.json("reprocess")[0]["changed"] == 0

@@ -51,7 +51,7 @@ def _format_hit(hit: Hit, room: int) -> str:
     if hit.missing:
         heading += f"Lacks: {one_line(', '.join(hit.missing), 100)}\n"
     if hit.by_envelope:
-        heading += "Only its name or its email matches; the passage is its opening.\n"
+        heading += f"Only its name or its email matches{'; the passage is its opening' * bool(hit.passages)}.\n"
     if attachment.parent_id:
         heading += f"Contained in {attachment.parent_id}\n"
     if message.sender_auth == "fail":

@@ -41,3 +41,12 @@ def test_a_hit_names_its_container_and_says_when_only_the_email_matches(postroom
     assert f"Contained in {container.id}" in by_text
     assert "Only its name or its email" not in by_text
     assert "Only its name or its email" in agent.text("search_attachments", query="rent filename:a.txt")
+
+
+def test_a_hit_without_text_promises_no_passage(postroom, agent):
+    postroom.add(mail(("tool.bin", b"\0\1\2\3"), subject="Rent"))
+    assert "Only its name or its email matches.\n" in agent.text("search_attachments", query="rent")
+
+
+def test_finding_no_unpaid_invoice_does_not_say_that_nothing_is_owed(postroom, agent):
+    assert "Postroom sees no payments" in agent.text("list_invoices", query="unpaid")

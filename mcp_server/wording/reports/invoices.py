@@ -11,16 +11,18 @@ from pipeline.model import Attachment
 MAX_ROWS = 40  # more than fit into one answer
 
 _COLUMNS = "id|supplier|number|date|due|total|remarks"
+_PAYMENTS_UNKNOWN = "Postroom sees no payments: this is what was billed, not what is owed, and receipts count too."
 _NEW_IBAN_ADVICE = "iban_changed: tell the user to confirm the account with the supplier before paying."
 
 
 def format_invoices(page: Listing, sums: Totals | None, query: str) -> str:
     """`sums` covers every page, and only the first page has it."""
     opening = [f"{sums.overall.summary} This covers all matches."] if sums else []
+    opening += [_PAYMENTS_UNKNOWN] * bool(sums)
     opening += format_notes(sums.notes if sums else page.notes)
     if not page.attachments:
         return "\n".join([*opening, "No invoice to list."])
-    opening += [f"Newest first; ? is unknown. {NOTICE}", _COLUMNS]
+    opening += [f"Last received first; ? is unknown. {NOTICE}", _COLUMNS]
     rows = [_row(each, each.invoice) for each in page.attachments if each.invoice]
     count = count_fitting(rows, "\n".join([*opening, fence(_NEW_IBAN_ADVICE), _more(page.attachments[0], query)]))
     shown = page.attachments[:count]

@@ -121,8 +121,8 @@ class FileImport:
     def _ingest(self, items: Iterator[ImportItem]) -> None:
         while not self._runner.stopped.is_set() and (batch := self._next_batch(items)):
             self._ingest_batch(batch)
-            self._runner.read_what_is_due()
             self._add_progress(done_bytes=sum(item.size for item in batch))
+            self._runner.read_what_is_due()
 
     def _next_batch(self, items: Iterator[ImportItem]) -> list[ImportItem]:
         batch, size = [], 0

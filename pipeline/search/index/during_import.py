@@ -1,8 +1,8 @@
 """Indexes while an import runs, so that the other cores are not idle during one long catch-up at its end.
 
-Each commit adds a segment that tantivy has to merge later, so there are few rounds: one when half of the import is
-done, the next after half of the rest, and so on. Text is analyzed in a child process, because here it would hold the
-GIL, which the import's threads need to keep their own children busy.
+Each commit adds a segment that tantivy has to merge later, so there are few rounds: each begins when a fixed share
+of the rest of the import is done. Text is analyzed in a child process, because here it would hold the GIL, which the
+import's threads need to keep their own children busy.
 """
 
 import logging
@@ -21,7 +21,9 @@ from pipeline.search.index.search_index import BATCH_SECONDS, POLL_SECONDS, Sear
 
 log = logging.getLogger(__name__)
 
-ROUND_SECONDS = 1.0  # the shortest time between the starts of two rounds; a shorter import has none
+ROUND_SHARE = 0.4  # rounds begin at 40% of the import, then at 64%, 78% and so on
+LONG_BATCH_SECONDS = 1.5 * BATCH_SECONDS  # the indexer shares the cores, so it needs longer to fill a segment
+ROUND_SECONDS = 1.5  # the shortest time between the starts of two rounds; a shorter import has none
 
 
 @contextmanager
@@ -42,12 +44,13 @@ def indexing_meanwhile(index: SearchIndex, limits: Limits, share_done: Callable[
 
 
 def _run(index: SearchIndex, sandbox: Sandbox, share_done: Callable[[], float], ended: threading.Event) -> None:
-    advance = partial(index.advance, BATCH_SECONDS, lambda texts: sandbox.call(analyze_all, texts))
+    advance = partial(index.advance, LONG_BATCH_SECONDS, lambda texts: sandbox.call(analyze_all, texts))
     indexed, is_behind, earliest = 0.0, False, time.monotonic() + ROUND_SECONDS
     try:
         while not ended.wait(2 * POLL_SECONDS):
             done = share_done()
-            if is_behind or (done > indexed and done - indexed >= 1 - done and time.monotonic() >= earliest):
+            is_due = done - indexed > ROUND_SHARE * (1 - indexed) and time.monotonic() >= earliest
+            if is_behind or is_due:
                 indexed, earliest = done, time.monotonic() + ROUND_SECONDS
                 is_behind = advance().cause is not None
         if indexed:

@@ -141,6 +141,7 @@ def test_a_credit_note_is_positive_however_it_is_printed(minus):
     [
         ("Total 7.60; Cash 10.00; Change 2.40", "7.60"),
         ("Total 12.42; Rounding -0.02; Total 12.40; Cash 20.00", "12.40"),
+        ("Total 12.42; Rounding adj -0.02; Rounding 12.40; Cash 20.00; Change 7.60", "12.40"),
         ("Subtotal 50.00; GST 6% 3.00; Net total 53.00", "53.00"),
         ("Total 50.00; Discount 5.00; Nett total 45.00", "45.00"),
         ("Total qty 3.00; T0TAL 12. 40; Total savings 2.00", "12.40"),

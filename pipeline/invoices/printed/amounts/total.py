@@ -169,7 +169,10 @@ def _amount_paid(figures: Figures) -> Decimal | None:
 def _checked_against_payment(figures: Figures, total: Amount | None, proven: list[Labelled]) -> Amount | None:
     """The payment less the change is a second reading of a receipt's total, which OCR may have misread."""
     paid = _amount_paid(figures)
-    if total and (not paid or abs(total.value - paid) < _CASH_ROUNDING or any(each.amount is total for each in proven)):
+    if total and paid and 0 < abs(total.value - paid) < _CASH_ROUNDING:
+        # A till may print the rounded total with no other label than "Rounding".
+        return next((each.amount for each in figures.having("rounding") if each.value == paid), total)
+    if total and (not paid or total.value == paid or any(each.amount is total for each in proven)):
         return total
     has_change = any(each.amount.sure for each in figures.having("change"))
     sums = [each.amount for each in figures.having("gross", "total", "due", "subtotal", "net") if each.value == paid]

@@ -20,7 +20,7 @@ test-slow: install
 
 bench: install
 	for name in startup reading hooks importing embedding searching searching_by_meaning meaning \
-		memory mailboxes totals workers invoice_fields; do \
+		memory mailboxes totals workers invoice_fields ocr; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
 lint: install

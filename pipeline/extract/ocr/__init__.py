@@ -10,7 +10,7 @@ from pipeline.unpack.charsets import sanitize
 
 __all__ = ["engine_version", "read_page"]
 
-VERSION = 1  # increase it when a change makes the same image give different text
+VERSION = 2  # increase it when a change makes the same image give different text
 # The main limit is on area, so that a long receipt keeps its detail. A4 at 300 dpi is 8.7 million pixels.
 MAX_AREA = 16_000_000
 MAX_SIDE = 30_000  # OpenCV cannot warp an image with a side longer than 32,767

@@ -4,13 +4,17 @@ import math
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import compress
 from statistics import median
 from typing import Any
 
 import cv2
 import numpy as np
+import onnxruntime
 from numpy.typing import NDArray
-from rapidocr import RapidOCR
+from rapidocr.ch_ppocr_det.utils import DBPostProcess
+
+from pipeline.extract.ocr.ink import find_letters, letter_size_in, lines_near, marked_lines, outside, small_letter_size
 
 Pixels = NDArray[Any]  # rows, columns, then blue, green and red
 Quad = NDArray[Any]  # four corners as x and y, clockwise
@@ -19,6 +23,10 @@ Quad = NDArray[Any]  # four corners as x and y, clockwise
 MAX_SHORT_SIDE = 1280
 TARGET_SHORT_SIDE = 640  # smaller pictures are enlarged towards this, by MAX_ZOOM at most
 MAX_ZOOM = 2
+LETTER_SIZE = 7  # pixels; a page whose smaller letters are larger than this is shrunk further, by MAX_ZOOM at most
+MIN_LETTER_SHARE = 0.5  # a mark with less than this share of a small letter's size is a speck
+MIN_SHRUNK_LETTER = 5.5  # pixels; a box whose letters were shrunk below this is detected again
+MAX_OVERLAP = 0.4  # a box of the second look is dropped if this share of it is in a box of the first
 MIN_LINE_HEIGHT = 18  # pixels; single digits are missed in smaller text, so detection is repeated at a larger scale
 TILE_AREA = 1280 * 1152
 TILE_OVERLAP = 64
@@ -26,54 +34,122 @@ SIZE_MULTIPLE = 32  # the model accepts only sizes that are multiples of this
 MARGIN = 16  # padding in pixels, since text that touches the edge is detected badly
 MAX_BOXES = 100_000  # RapidOCR silently drops the boxes beyond this limit, whose default is 1,000
 
+STRIP_HEIGHT = 48  # the only height that the recognition model accepts
+STEP_WIDTH = 8  # the model gives one character, or none, for this many columns
+TRAINED_WIDTH = 320  # the model was trained on strips padded to this width
+MIN_UNPADDED_CONFIDENCE = 0.9  # a number with a character below this is read again with that padding
+
+cv2.setNumThreads(0)
+
 
 @cache
-def _engine() -> Any:
-    cv2.setNumThreads(0)
-    models = files("rapidocr") / "models"
-    return RapidOCR(
-        params={
-            # Given a path, RapidOCR fails on a missing or damaged model. Given none, it downloads one.
-            "Det.model_path": str(models / "PP-OCRv6_det_small.onnx"),
-            "Rec.model_path": str(models / "PP-OCRv6_rec_small.onnx"),
-            "Det.limit_type": "max",
-            "Det.limit_side_len": TILE_AREA,  # never resize: `_detect_at_scale` has done so
-            "Det.max_candidates": MAX_BOXES,
-            "Rec.rec_batch_num": 1,  # a batch is padded to its longest strip, and one thread gains nothing from it
-            "Global.log_level": "error",
-            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
-            "EngineConfig.onnxruntime.inter_op_num_threads": 1,
-        }
-    )
+def _model(task: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # the arena would keep the memory of the largest input
+    options.log_severity_level = 4
+    path = files("rapidocr") / "models" / f"PP-OCRv6_{task}_small.onnx"
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-def detect_boxes(pixels: Pixels) -> list[Quad]:
+def _run(task: str, pixels: Pixels, right_padding: int = 0) -> NDArray[Any]:
+    planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C") / 127.5 - 1
+    if right_padding:
+        planes = np.pad(planes, ((0, 0), (0, 0), (0, right_padding)))
+    output: NDArray[Any] = _model(task).run(None, {"x": planes[np.newaxis]})[0][0]
+    return output
+
+
+@cache
+def _alphabet() -> list[str]:
+    return ["", *_model("rec").get_modelmeta().custom_metadata_map["character"].splitlines(), " "]
+
+
+def detect_boxes(pixels: Pixels) -> tuple[list[Quad], NDArray[Any]]:
+    """Returns the boxes of text, and the left, top, width and height of each mark that has the size of a letter."""
     short = min(pixels.shape[:2])
     scale = min(MAX_SHORT_SIDE / short, max(1, min(MAX_ZOOM, TARGET_SHORT_SIDE / short)))
-    quads = _detect_at_scale(pixels, scale)
-    if quads and scale < 1:
-        line = median(min(math.dist(quad[0], quad[1]), math.dist(quad[0], quad[3])) for quad in quads)
-        if line * scale < MIN_LINE_HEIGHT:
-            return _detect_at_scale(pixels, min(1, scale * MAX_ZOOM))
-    return quads
+    page = _resize(pixels, scale)
+    marks = find_letters(page)
+    size = small_letter_size(marks)
+    letters = marks[marks[:, 2:].max(axis=1) >= MIN_LETTER_SHARE * min(size, MAX_ZOOM * LETTER_SIZE)]
+    if size > LETTER_SIZE:
+        shrink = max(1 / MAX_ZOOM, LETTER_SIZE / size)
+        quads = _detect_at_scale(page, shrink)
+        # The box of small print is too loose at this scale, and the recognition model then drops characters.
+        is_small = [0 < letter_size_in(quad, marks) * shrink < MIN_SHRUNK_LETTER for quad in quads]
+        small = list(compress(quads, is_small))
+        quads = [quad for quad, again in zip(quads, is_small, strict=True) if not again]
+        quads += _detect_missed(page, letters, quads, small)
+    else:
+        quads = _detect_at_scale(page, 1)
+        if quads and scale < 1 and median(map(_line_height, quads)) < MIN_LINE_HEIGHT:
+            return _detect_at_scale(pixels, min(1, scale * MAX_ZOOM)), letters / scale
+    return _rescale(quads, page, pixels), letters / scale
+
+
+def _line_height(quad: Quad) -> float:
+    return min(math.dist(quad[0], quad[1]), math.dist(quad[0], quad[3]))
+
+
+def _resize(pixels: Pixels, scale: float) -> Pixels:
+    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+
+
+def _rescale(quads: list[Quad], source: Pixels, target: Pixels) -> list[Quad]:
+    return [quad * np.divide(target.shape[1::-1], source.shape[1::-1]) for quad in quads]
 
 
 def _detect_at_scale(pixels: Pixels, scale: float) -> list[Quad]:
-    """Runs the model on tiles of a long image. Their outputs are joined before boxes are found, so no line is cut."""
-    detector = _engine()._load_det_model()
+    small = _resize(pixels, scale)
+    return _rescale(_detect_in(small, *marked_lines(small)), small, pixels)
+
+
+def _detect_missed(pixels: Pixels, letters: NDArray[Any], found: list[Quad], small: list[Quad]) -> list[Quad]:
+    """Looks again, without shrinking, at the `small` boxes and around the letters that are in no box."""
+    rows, columns = np.zeros(pixels.shape[0], bool), np.zeros(pixels.shape[1], bool)
+    for left, top, width, height in outside(letters, found, pixels):
+        rows[top : top + height] = columns[left : left + width] = True
+    for quad in small:
+        (left, top), (right, bottom) = np.maximum(0, [quad.min(axis=0), quad.max(axis=0)]).astype(int)
+        rows[top:bottom] = columns[left:right] = True
+
+    more = _not_overlapping(_detect_in(pixels, lines_near(rows), lines_near(columns)), found)
+    return more + _not_overlapping(small, more)
+
+
+def _not_overlapping(quads: list[Quad], others: list[Quad]) -> list[Quad]:
+    def overlap(corners: Quad) -> float:
+        shared = sum(cv2.intersectConvexConvex(corners, other.astype(np.float32))[0] for other in others)
+        return shared / max(1, cv2.contourArea(corners))
+
+    return [quad for quad in quads if overlap(quad.astype(np.float32)) < MAX_OVERLAP]
+
+
+def _detect_in(pixels: Pixels, rows: NDArray[Any], columns: NDArray[Any]) -> list[Quad]:
+    """The model sees only these rows and columns. The others are put back, as blank, before boxes are found."""
+    if not rows.size:
+        return []
+    shape = (pixels.shape[0] + 2 * MARGIN, pixels.shape[1] + 2 * MARGIN)
+    scores = np.zeros(shape, np.float32)
+    scores[np.ix_(rows + MARGIN, columns + MARGIN)] = _text_scores(pixels.take(rows, axis=0).take(columns, axis=1))
+    find_boxes = DBPostProcess(box_thresh=0.5, max_candidates=MAX_BOXES, unclip_ratio=1.6, use_dilation=True)
+    return [quad - MARGIN for quad in find_boxes(scores[np.newaxis, np.newaxis], shape)[0]]
+
+
+def _text_scores(pixels: Pixels) -> NDArray[Any]:
+    """Returns each pixel's probability of being text. A long image is run in tiles, whose outputs are joined."""
     height, width = pixels.shape[:2]
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-    right, bottom = (MARGIN + -(side + 2 * MARGIN) % SIZE_MULTIPLE for side in size)
-    background = np.median(small[::8, ::8], axis=(0, 1)).tolist()
-    small = cv2.copyMakeBorder(small, MARGIN, bottom, MARGIN, right, cv2.BORDER_CONSTANT, value=background)
+    right, bottom = (MARGIN + -(side + 2 * MARGIN) % SIZE_MULTIPLE for side in (width, height))
+    background = np.median(pixels[::8, ::8], axis=(0, 1)).tolist()
+    padded = cv2.copyMakeBorder(pixels, MARGIN, bottom, MARGIN, right, cv2.BORDER_CONSTANT, value=background)
     axis = int(width > height)
     maps = []
-    for tile, kept in _tiles(small.shape[axis], small.shape[1 - axis]):
-        found = detector.session(detector.get_preprocess()(small[:, tile] if axis else small[tile]))
-        maps.append(found[:, :, :, kept] if axis else found[:, :, kept])
-    quads, _ = detector.postprocess_op(np.concatenate(maps, axis=2 + axis), small.shape[:2])
-    return [(quad - MARGIN) * (width / size[0], height / size[1]) for quad in quads]
+    for tile, kept in _tiles(padded.shape[axis], padded.shape[1 - axis]):
+        found = _run("det", padded[:, tile] if axis else padded[tile])[0]
+        maps.append(found[:, kept] if axis else found[kept])
+    return np.concatenate(maps, axis=axis)[MARGIN:-bottom, MARGIN:-right]
 
 
 def _tiles(length: int, breadth: int) -> Iterator[tuple[slice, slice]]:
@@ -92,5 +168,17 @@ def recognise(pixels: Pixels, quad: Quad) -> tuple[str, float]:
     strip = cv2.warpPerspective(
         pixels, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )
-    result = _engine().recognize_txt([strip])
-    return result.txts[0].strip(), float(result.scores[0])
+    columns = math.ceil(STRIP_HEIGHT * width / height / STEP_WIDTH) * STEP_WIDTH
+    strip = cv2.resize(strip, (columns, STRIP_HEIGHT))
+    text, scores = _read_strip(strip, 0)
+    if columns < TRAINED_WIDTH and any(map(str.isdigit, text)) and scores.min() < MIN_UNPADDED_CONFIDENCE:
+        text, scores = _read_strip(strip, TRAINED_WIDTH - columns)
+    return text, float(scores.mean()) if text else 0
+
+
+def _read_strip(strip: Pixels, padding: int) -> tuple[str, NDArray[Any]]:
+    """Returns the text and the confidence in each character. Steps in a row with one character give it once."""
+    steps = _run("rec", strip, padding)
+    best = steps.argmax(axis=1)
+    starts = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
+    return "".join(_alphabet()[index] for index in best[starts]).strip(), steps[starts, best[starts]]

@@ -1,13 +1,20 @@
 """Finds the text boxes in an image, and corrects their positions for rotation, skew and perspective."""
 
 import math
+import string
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from pipeline.extract.ocr.engine import Pixels, Quad, detect_boxes, recognise
+from pipeline.extract.ocr.ink import outside
 from pipeline.extract.ocr.layout import TextBox, group_rows
+from pipeline.extract.ocr.lone_digits import lone_digit_boxes
 
 ELONGATED = 1.5  # the least aspect ratio at which a box shows its text's direction; a lone digit is taller than wide
 SAMPLE_LINES = 5
@@ -17,45 +24,89 @@ MAX_SLOPE = 0.1  # a steeper line belongs to a stamp, and says nothing about the
 SLOPE_MULTIPLIERS = (1, 1.5, 2, 3, 4)
 HIGH_CONFIDENCE = 0.9
 MIN_CONFIDENCE = 0.6
+# A page is plainly upright if this many lines, each with this many different letters, are read with this confidence.
+UPRIGHT_LINES = 2
+UPRIGHT_LETTERS = 5
+UPRIGHT_CONFIDENCE = 0.97
+
+Reader = Callable[[Quad], tuple[str, float]]
 
 
 def read_text_boxes(picture: Image.Image) -> list[TextBox]:
     pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
-    quads = detect_boxes(pixels)
+    quads, letters = detect_boxes(pixels)
     if not quads:
         return []
     if sum(_width(quad) for quad in quads if _is_wide(quad)) < sum(_height(quad) for quad in quads if _is_tall(quad)):
         quads = [_rotate(quad, 1) for quad in quads]
-    if _is_upside_down(pixels, quads):
+    read = _remembering_reader(pixels)
+    if _is_upside_down(read, quads):
         quads = [_rotate(quad, 2) for quad in quads]
-    recognised = [(quad, *_recognise_any_rotation(pixels, quad)) for quad in quads]
+    recognised = [(quad, *_recognise_any_rotation(read, quad)) for quad in quads]
     # Textures such as leaves or bricks give stray characters of low confidence. Real text has some of high confidence.
     if not any(score >= HIGH_CONFIDENCE and sum(map(str.isalnum, text)) > 1 for _, text, score in recognised):
         return []
     deskew = _deskew_matrix(quads)
-    legible = [(text, quad @ deskew) for quad, text, score in recognised if text and score >= MIN_CONFIDENCE]
+    found = [(text, quad) for quad, text, score in recognised if _is_legible(text, score)]
+    legible = [(text, quad @ deskew) for text, quad in _with_lone_digits(pixels, found, letters, deskew)]
     return _correct_perspective([_text_box(text, quad) for text, quad in legible], [quad for _, quad in legible])
 
 
-def _is_upside_down(pixels: Pixels, quads: list[Quad]) -> bool:
+def _is_legible(text: str, score: float) -> bool:
+    """A speck is often read as one letter, with little confidence."""
+    return bool(text) and score >= (HIGH_CONFIDENCE if len(text) == 1 and not text.isdigit() else MIN_CONFIDENCE)
+
+
+def _remembering_reader(pixels: Pixels) -> Reader:
+    """Returns a function that recognises each box only once, so that the test of direction costs little."""
+    by_corners = cache(lambda corners: recognise(pixels, np.reshape(corners, (4, 2))))
+    return lambda quad: by_corners(tuple(quad.flat))
+
+
+def _is_upside_down(read: Reader, quads: list[Quad]) -> bool:
     """Compares the model's confidence both ways up. It samples long lines, since 600 upside down is a clear 009."""
     lines = sorted(quads, key=lambda quad: _width(quad) / _height(quad), reverse=True)
     lines = lines[: max(SAMPLE_LINES, len(lines) // 2)]
-    samples = [_leading_part(quad) for quad in lines[:: math.ceil(len(lines) / SAMPLE_LINES)]]
-    as_is, turned = (sum(recognise(pixels, _rotate(quad, turns))[1] for quad in samples) for turns in (0, 2))
+    lines = lines[:: math.ceil(len(lines) / SAMPLE_LINES)]
+    upright = 0
+    for text, score in map(read, reversed(lines)):
+        if score < HIGH_CONFIDENCE:
+            break
+        upright += score >= UPRIGHT_CONFIDENCE and len(set(filter(str.isalpha, text))) >= UPRIGHT_LETTERS
+        if upright == UPRIGHT_LINES:
+            return False
+    samples = [_leading_part(quad) for quad in lines]
+    as_is, turned = (sum(read(_rotate(quad, turns))[1] for quad in samples) for turns in (0, 2))
     return turned > as_is + 0.02 * len(samples)  # if the scores are close, the page is not turned
 
 
-def _recognise_any_rotation(pixels: Pixels, quad: Quad) -> tuple[str, float]:
+def _recognise_any_rotation(read: Reader, quad: Quad) -> tuple[str, float]:
     """Tries other rotations for a box of low confidence, since a note in the margin may run in another direction."""
-    best = recognise(pixels, quad)
+    best = read(quad)
     if best[1] < HIGH_CONFIDENCE or _height(quad) > 2 * ELONGATED * _width(quad):
         for turns in (1, 3) if _is_tall(quad) else (2,):
-            text, score = recognise(pixels, _rotate(quad, turns))
+            text, score = read(_rotate(quad, turns))
             # Only words show the direction: digits such as 6 and 9 are recognised either way up.
             if score >= HIGH_CONFIDENCE and len(text) > 3 and (_is_tall(quad) or sum(map(str.isalpha, text)) > 3):
                 return text, score
     return best
+
+
+def _with_lone_digits(
+    pixels: Pixels, found: list[tuple[str, Quad]], letters: NDArray[Any], deskew: Quad
+) -> list[tuple[str, Quad]]:
+    """Adds the digits that are in no box. A column of digits that was taken for one sideways line is split."""
+    columns = [(text, quad) for text, quad in found if _is_tall(quad) and len(text) > 1]
+    lines = [(text, quad) for text, quad in found if not (_is_tall(quad) and len(text) > 1)]
+    quads = [quad for _, quad in lines]
+    digits = []
+    for quad in lone_digit_boxes(outside(letters, quads, pixels), quads, deskew):
+        text, score = recognise(pixels, quad)
+        if len(text) == 1 and text in string.digits and score >= HIGH_CONFIDENCE:
+            digits.append((text, quad))
+    places = np.array([(*quad.mean(axis=0), 0, 0) for _, quad in digits]).reshape(-1, 4)
+    kept = [(text, quad) for text, quad in columns if len(places) - len(outside(places, [quad], pixels)) < 2]
+    return lines + kept + digits
 
 
 def _deskew_matrix(quads: list[Quad]) -> Quad:

@@ -3,6 +3,8 @@
 import io
 import os
 import zipfile
+from itertools import count
+from types import SimpleNamespace
 
 import pypdf
 import pypdf.annotations
@@ -10,6 +12,7 @@ import pypdfium2
 import pytest
 
 from pipeline.extract.ocr import engine_version
+from pipeline.jobs.tasks import ocr
 from pipeline.model import OPERATOR
 from pipeline.store.catalog.tables.job_table import Lane
 from postroom.demo.documents import mail, pdf
@@ -78,6 +81,27 @@ def test_reprocess_reads_a_scan_once_there_is_an_engine_and_keeps_that_text(post
     postroom.env["POSTROOM_OCR"] = "false"
     assert postroom.json("reprocess", "--all") == [{"tried": 1, "changed": 0}]
     assert len(postroom.attachments("4417")) == 1
+
+
+@needs_engine
+@pytest.mark.slow
+def test_a_small_page_does_not_wait_for_the_end_of_a_long_scan(postroom, gmail_service, monkeypatch):
+    # On this clock, the job's time is used up after one page.
+    monkeypatch.setattr(ocr, "time", SimpleNamespace(monotonic=count(0, 0.6 * ocr.MAX_RUN_SECONDS).__next__))
+    postroom.env |= gmail_service.settings(None)
+    account = postroom.connect_gmail(gmail_service, "ap@example.com")
+    postroom.drain()  # mail that arrives after the first sync is live mail
+    long = merge_pdfs(*(scan(f"Folio {number}") for number in range(1, 5)))
+    for file in (("long.pdf", long), ("small.png", scan("Receipt 4417", "PNG"))):
+        account.deliver(mail(file))
+        postroom.program.notifications.request_sync(["ap@example.com"])
+        while postroom.run_next(*set(Lane) - {Lane.OCR, Lane.BACKFILL_OCR}):
+            pass
+
+    assert postroom.run_next(Lane.OCR) and postroom.run_next(Lane.OCR)
+    assert {each.filename: each.pages_pending for each in postroom.attachments()} == {"long.pdf": 3, "small.png": 0}
+    postroom.drain()
+    assert postroom.text(postroom.attachments("folio")[0]) == "Folio 1\nFolio 2\nFolio 3\nFolio 4"
 
 
 @needs_engine

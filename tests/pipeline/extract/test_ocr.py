@@ -1,5 +1,6 @@
 import os
 import random
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
@@ -12,6 +13,7 @@ pytestmark = pytest.mark.skipif(not engine_version() and not os.environ.get("CI"
 
 FEES = [("Roof survey", "$1,869.00"), ("Courier service", "-96.05"), ("Total due", "$1,772.95")]
 TEXT = "\n".join(" ".join(row) for row in FEES)
+CJK_FONT = Path("/usr/share/fonts/truetype/wqy/wqy-microhei.ttc")
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +81,46 @@ def test_rows_that_fan_out_in_a_photo_taken_at_an_angle_stay_whole(tmp_path, san
     corners = (0, 0, 0, 420, 900, 370, 900, 50)
     page.transform(page.size, Image.Transform.QUAD, corners, Image.Resampling.BICUBIC).save(tmp_path / "a.jpg")
     assert read_page(tmp_path / "a.jpg", "image/jpeg", 1, sandbox).splitlines() == [" ".join(row) for row in rows]
+
+
+@pytest.mark.parametrize("colour", ["white", "black"])
+def test_a_blank_page_gives_no_text(tmp_path, sandbox, colour):
+    Image.new("RGB", (1240, 1754), colour).save(tmp_path / "a.png")
+    assert read_page(tmp_path / "a.png", "image/png", 1, sandbox) == ""
+
+
+@pytest.mark.parametrize(("ink", "paper"), [(220, 255), (255, 0)], ids=["faint", "white on black"])
+@pytest.mark.slow
+def test_text_that_is_not_black_on_white_is_not_taken_for_a_blank(tmp_path, sandbox, ink, paper):
+    sheet(FEES).point(lambda value: ink + (paper - ink) * value // 255).save(tmp_path / "a.png")
+    assert read_page(tmp_path / "a.png", "image/png", 1, sandbox) == TEXT
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180])
+@pytest.mark.slow
+def test_a_column_of_single_digits_stays_with_its_rows(tmp_path, sandbox, degrees):
+    rows = [("Cleaning of windows", quantity, f"{quantity}4.50") for quantity in "29618457"]
+    page = sheet([(label, amount) for label, _, amount in rows], (900, 420), step=36)
+    for index, (_, quantity, _) in enumerate(rows):
+        ImageDraw.Draw(page).text((550, 60 + index * 36), quantity, "black", ImageFont.load_default(26))
+    page.rotate(degrees, expand=True).save(tmp_path / "a.png")
+    assert read_page(tmp_path / "a.png", "image/png", 1, sandbox).splitlines() == [" ".join(row) for row in rows]
+
+
+@pytest.mark.slow
+def test_small_print_under_large_print_keeps_each_digit(tmp_path, sandbox):
+    page, footer = sheet(FEES * 3, (700, 600)), "Account 4400118855002211"
+    ImageDraw.Draw(page).text((40, 550), footer, "black", ImageFont.load_default(12))
+    page.save(tmp_path / "a.png")
+    assert read_page(tmp_path / "a.png", "image/png", 1, sandbox).splitlines() == [*TEXT.splitlines() * 3, footer]
+
+
+@pytest.mark.parametrize("text", ["发票金额合计", "ご請求書をお送りします"], ids=["Chinese", "Japanese"])
+@pytest.mark.slow
+def test_a_script_that_is_not_latin_is_read(tmp_path, sandbox, text):
+    if not CJK_FONT.exists() and not os.environ.get("CI"):
+        pytest.skip("needs Debian's package fonts-wqy-microhei")
+    page = Image.new("RGB", (700, 160), "white")
+    ImageDraw.Draw(page).text((40, 60), text, "black", ImageFont.truetype(CJK_FONT, 30))
+    page.save(tmp_path / "a.png")
+    assert read_page(tmp_path / "a.png", "image/png", 1, sandbox) == text

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.paths import ROOT
+from tests.support.services.fixtures import require
 
 pytestmark = pytest.mark.slow
 
@@ -100,3 +101,10 @@ def test_the_questions_in_other_words_are_answered(embedding_model, monkeypatch)
 
 def test_no_report_or_quote_is_taken_for_an_invoice():
     assert rows(benchmark("invoice_fields", 2)) == ["Reports", "Quotes"]
+
+
+def test_ocr_is_compared_with_tesseract():
+    pytest.importorskip("rapidocr")
+    require("tesseract")
+    printed = benchmark("ocr")
+    assert printed.startswith("2 pages, 2 with text") and printed.endswith("times as long\n")

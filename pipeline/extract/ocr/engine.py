@@ -1,6 +1,7 @@
 """Runs RapidOCR's two models: one detects boxes of text, and the other recognises the text in a box."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
@@ -35,9 +36,12 @@ MARGIN = 16  # padding in pixels, since text that touches the edge is detected b
 MAX_BOXES = 100_000  # RapidOCR silently drops the boxes beyond this limit, whose default is 1,000
 
 STRIP_HEIGHT = 48  # the only height that the recognition model accepts
+LEAD = 0.12  # in heights: a strip starts this far before its box, since a minus sign at the very edge is missed
 STEP_WIDTH = 8  # the model gives one character, or none, for this many columns
 TRAINED_WIDTH = 320  # the model was trained on strips padded to this width
 MIN_UNPADDED_CONFIDENCE = 0.9  # a number with a character below this is read again with that padding
+_SPLIT_NUMBER = re.compile(r"\d[.,]? [.,]?\d")  # so is a number with a space in it
+_SEPARATOR = re.compile(r"\d[.,](?=\d)")
 
 cv2.setNumThreads(0)
 
@@ -120,11 +124,15 @@ def _detect_missed(pixels: Pixels, letters: NDArray[Any], found: list[Quad], sma
 
 
 def _not_overlapping(quads: list[Quad], others: list[Quad]) -> list[Quad]:
-    def overlap(corners: Quad) -> float:
+    """Only the middle of a box counts, since the boxes of closely set lines overlap at their edges."""
+
+    def overlap(quad: Quad) -> float:
+        opposite = quad[::-1] if math.dist(quad[0], quad[1]) > math.dist(quad[0], quad[3]) else quad[[1, 0, 3, 2]]
+        corners = (0.6 * quad + 0.4 * opposite).astype(np.float32)
         shared = sum(cv2.intersectConvexConvex(corners, other.astype(np.float32))[0] for other in others)
         return shared / max(1, cv2.contourArea(corners))
 
-    return [quad for quad in quads if overlap(quad.astype(np.float32)) < MAX_OVERLAP]
+    return [quad for quad in quads if overlap(quad) < MAX_OVERLAP]
 
 
 def _detect_in(pixels: Pixels, rows: NDArray[Any], columns: NDArray[Any]) -> list[Quad]:
@@ -162,6 +170,8 @@ def _tiles(length: int, breadth: int) -> Iterator[tuple[slice, slice]]:
 
 def recognise(pixels: Pixels, quad: Quad) -> tuple[str, float]:
     """Returns the text that runs from the first corner to the second, and the model's confidence, from 0 to 1."""
+    lead = (quad[0] - quad[1]) * LEAD * math.dist(quad[0], quad[3]) / max(1, math.dist(quad[0], quad[1]))
+    quad = quad + np.outer((1, 0, 0, 1), lead)
     width, height = (max(1, round(math.dist(quad[0], quad[corner]))) for corner in (1, 3))
     level = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     transform = cv2.getPerspectiveTransform(quad.astype(np.float32), level)
@@ -170,15 +180,28 @@ def recognise(pixels: Pixels, quad: Quad) -> tuple[str, float]:
     )
     columns = math.ceil(STRIP_HEIGHT * width / height / STEP_WIDTH) * STEP_WIDTH
     strip = cv2.resize(strip, (columns, STRIP_HEIGHT))
-    text, scores = _read_strip(strip, 0)
-    if columns < TRAINED_WIDTH and any(map(str.isdigit, text)) and scores.min() < MIN_UNPADDED_CONFIDENCE:
-        text, scores = _read_strip(strip, TRAINED_WIDTH - columns)
-    return text, float(scores.mean()) if text else 0
+    text, mean, least = _read_strip(strip, 0)
+    is_doubtful = least < MIN_UNPADDED_CONFIDENCE or _SPLIT_NUMBER.search(text)
+    if columns < TRAINED_WIDTH and is_doubtful and any(map(str.isdigit, text)):
+        again, its_mean, _ = _read_strip(strip, TRAINED_WIDTH - columns)
+        # The model misses a faint decimal point more often than it invents one.
+        if len(_SEPARATOR.findall(again)) >= len(_SEPARATOR.findall(text)):
+            return again, its_mean
+    return text, mean
 
 
-def _read_strip(strip: Pixels, padding: int) -> tuple[str, NDArray[Any]]:
-    """Returns the text and the confidence in each character. Steps in a row with one character give it once."""
+def _read_strip(strip: Pixels, padding: int) -> tuple[str, float, float]:
+    """Returns the text, the mean confidence in its characters, and the least confidence in a character or a gap."""
     steps = _run("rec", strip, padding)
-    best = steps.argmax(axis=1)
-    starts = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
-    return "".join(_alphabet()[index] for index in best[starts]).strip(), steps[starts, best[starts]]
+    best, scores = steps.argmax(axis=1), steps.max(axis=1)
+    starts = (best != 0) & (np.diff(best, prepend=0) != 0)  # steps in a row with one character give it once
+    text = "".join(_alphabet()[index] for index in best[starts]).strip()
+    if not text:
+        return "", 0, 0
+    # A gap may hide a faint minus sign or decimal point. Its next best reading is then not that of a neighbour.
+    hidden = [
+        scores[step]
+        for step in np.flatnonzero((best == 0) & (scores < MIN_UNPADDED_CONFIDENCE))
+        if steps[step, 1:].argmax() + 1 not in best[max(0, step - 1) : step + 2]
+    ]
+    return text, float(scores[starts].mean()), float(min([*scores[starts], *hidden]))

@@ -1,6 +1,7 @@
 """Finds the text boxes in an image, and corrects their positions for rotation, skew and perspective."""
 
 import math
+import re
 import string
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,6 +29,7 @@ MIN_CONFIDENCE = 0.6
 UPRIGHT_LINES = 2
 UPRIGHT_LETTERS = 5
 UPRIGHT_CONFIDENCE = 0.97
+_SPLIT_NUMBER = re.compile(r"\d[.,]?\n[.,]\d|\d[.,]\n\d")  # the end of one box, and the start of the next
 
 Reader = Callable[[Quad], tuple[str, float]]
 
@@ -48,6 +50,7 @@ def read_text_boxes(picture: Image.Image) -> list[TextBox]:
         return []
     deskew = _deskew_matrix(quads)
     found = [(text, quad) for quad, text, score in recognised if _is_legible(text, score)]
+    found = _join_split_numbers(read, found)
     legible = [(text, quad @ deskew) for text, quad in _with_lone_digits(pixels, found, letters, deskew)]
     return _correct_perspective([_text_box(text, quad) for text, quad in legible], [quad for _, quad in legible])
 
@@ -90,6 +93,24 @@ def _recognise_any_rotation(read: Reader, quad: Quad) -> tuple[str, float]:
             if score >= HIGH_CONFIDENCE and len(text) > 3 and (_is_tall(quad) or sum(map(str.isalpha, text)) > 3):
                 return text, score
     return best
+
+
+def _join_split_numbers(read: Reader, found: list[tuple[str, Quad]]) -> list[tuple[str, Quad]]:
+    """In widely spaced print, detection may end a box at a number's comma or point. Both parts are read as one."""
+    for first, (start, left) in enumerate(found):
+        for second, (end, right) in enumerate(found):
+            if first != second and _SPLIT_NUMBER.search(f"{start[-2:]}\n{end[:2]}") and _continues(left, right):
+                whole = np.array([left[0], right[1], right[2], left[3]])
+                others = [each for index, each in enumerate(found) if index not in (first, second)]
+                return _join_split_numbers(read, [*others, (read(whole)[0], whole)])
+    return found
+
+
+def _continues(left: Quad, right: Quad) -> bool:
+    """Whether the second box starts where the first one ends, on the same line."""
+    gap = (right[0] + right[3] - left[1] - left[2]) / 2
+    along, across = gap @ (left[1] - left[0]) / _width(left), gap @ (left[3] - left[0]) / _height(left)
+    return bool(-_height(left) < along < 0 and abs(across) < _height(left) / 4)
 
 
 def _with_lone_digits(

@@ -20,7 +20,8 @@ from pipeline.store.catalog.tables.records import page_row_key
 from pipeline.unpack.charsets import sanitize
 
 # After this long, the job saves its progress and moves to the back of the queue.
-MAX_RUN_SECONDS = 30
+# A shorter time would cost more, since each run has to fetch and unlock the file.
+MAX_RUN_SECONDS = 10
 ERASURE_PAUSE_SECONDS = 10  # the blob collector can delete an erased blob only between two runs
 
 

@@ -1,5 +1,6 @@
 """Recognises text in the image of a page. The engine comes with the `ocr` extra, and loads only in the sandbox."""
 
+import hashlib
 import os
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +17,10 @@ MAX_AREA = 16_000_000
 MAX_SIDE = 30_000  # OpenCV cannot warp an image with a side longer than 32,767
 # Libraries read these on import. Each thread of a pool would reserve address space, which the memory limit counts.
 ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+REMEMBERED_PAGES = 256
+
+# Different files can hold the same picture, such as a supplier's scanned terms behind each of its invoices.
+_text_by_pixels: dict[tuple[tuple[int, int], bytes], str] = {}
 
 
 def engine_version() -> str | None:
@@ -38,4 +43,10 @@ def _read_page_in_sandbox(file: Path, media_type: str, number: int, limits: Limi
     from pipeline.extract.ocr.layout import arrange_text
     from pipeline.extract.ocr.text_boxes import read_text_boxes
 
-    return sanitize(arrange_text(read_text_boxes(render_page(file, media_type, number, limits, MAX_SIDE, MAX_AREA))))
+    picture = render_page(file, media_type, number, limits, MAX_SIDE, MAX_AREA)
+    key = picture.size, hashlib.sha256(picture.tobytes()).digest()
+    if key not in _text_by_pixels:
+        if len(_text_by_pixels) >= REMEMBERED_PAGES:
+            del _text_by_pixels[next(iter(_text_by_pixels))]
+        _text_by_pixels[key] = sanitize(arrange_text(read_text_boxes(picture)))
+    return _text_by_pixels[key]

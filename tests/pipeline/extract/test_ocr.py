@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
+from pipeline.extract import ocr
 from pipeline.extract.ocr import engine_version, read_page
 from pipeline.model import Limits
 from pipeline.sandbox import Sandbox, SandboxFailure
@@ -41,6 +42,19 @@ def test_a_scan_is_read_whichever_way_up_it_lay(tmp_path, sandbox, degrees):
 def test_a_scanned_pdf_is_read(tmp_path, sandbox):
     sheet(FEES).save(tmp_path / "a.pdf", resolution=300)
     assert read_page(tmp_path / "a.pdf", "application/pdf", 1, sandbox) == TEXT
+
+
+def count_recognised_pictures():
+    return len(ocr._text_by_pixels)
+
+
+@pytest.mark.slow
+def test_the_same_picture_in_another_file_is_recognised_once(tmp_path, sandbox):
+    before = sandbox.call(count_recognised_pictures)
+    for name, amount in (("a.png", "41.20"), ("b.tiff", "41.20"), ("c.png", "47.20")):
+        sheet([("Late fee", amount)]).save(file := tmp_path / name)
+        assert read_page(file, f"image/{file.suffix[1:]}", 1, sandbox) == f"Late fee {amount}"
+    assert sandbox.call(count_recognised_pictures) == before + 2
 
 
 def test_a_dim_crooked_photo_keeps_each_amount_with_its_label(tmp_path, sandbox):

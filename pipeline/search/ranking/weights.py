@@ -92,13 +92,12 @@ class _FileCounts:
         self._load(nodes)
 
     def of(self, term: RankingTerm) -> int:
-        if Words(term.patterns) not in self._counts:
-            self.load([term])
+        self.load([term])
         return self._counts[Words(term.patterns)]
 
     def weights(self, term: RankingTerm) -> tuple[float, float, float]:
         """Returns the three weights of a `WeightedTerm`."""
-        total, exact, in_any_form = self._counts[AllOf(())], self._counts[Words(term.exact)], self.of(term)
+        in_any_form, total, exact = self.of(term), self._counts[AllOf(())], self._counts[Words(term.exact)]
         in_names = self._counts[Words(term.patterns, NAME_FIELDS)]
         name_weight = rarity(in_names, total) if in_names else 0
         return rarity(exact or in_any_form, total), LOOSE_WEIGHT * rarity(in_any_form, total), name_weight

@@ -6,6 +6,7 @@ It finds them through Typer and pydantic, so that it depends on no name in that 
 import contextlib
 import json
 import sys
+from unittest import mock
 
 import typer
 from pydantic_settings import BaseSettings
@@ -43,7 +44,10 @@ def main():
     sys.argv = ["postroom", "token", "list"]  # Any command that loads the settings would do.
     with contextlib.redirect_stdout(sys.stderr), contextlib.suppress(SystemExit):
         postroom.cli.main()
-    (app,) = (each for each in vars(postroom.cli).values() if isinstance(each, typer.Typer))
+    sys.argv = ["postroom", "--help"]  # For this, the application has every command.
+    with mock.patch.object(typer.Typer, "__call__", autospec=True) as run:
+        postroom.cli.main()
+    app = run.call_args.args[0]
     found = {"commands": commands(typer.main.get_command(app), "postroom"), "settings": settings(BaseSettings)}
     print(json.dumps({name: dict(each) for name, each in found.items()}, default=str))
 

@@ -171,3 +171,9 @@ def test_a_word_is_corrected_only_from_visible_mail_and_a_number_never(postroom)
         assert corrections(typed) == [f'No file has "{typed}", so "{meant}" was searched instead.']
     assert corrections("nightingal3 773101 fore nihgtingale") == []
     assert corrections("nihgtingale", OPERATOR)
+
+
+@pytest.mark.parametrize("query", ['"fee zebra" fees', "fee-zebra fees"])
+def test_a_word_of_an_absent_phrase_may_be_another_form_of_a_later_word(postroom, query):
+    add_files(postroom, {"a.txt": "The fee is due."})
+    assert [hit.attachment.filename for hit in postroom.library.search(OPERATOR, query).hits] == ["a.txt"]

@@ -1,4 +1,6 @@
-"""The catalog's tables. A change here needs a migration, and a test checks that the two match.
+"""The catalog's tables of mail and its events; the other tables are in this package's modules.
+
+A change to any table needs a migration, and a test checks that the two match.
 
 The migrations give each partial index the same condition on PostgreSQL. It is not repeated here, because
 `postgresql_where` would make every command import that dialect.
@@ -17,7 +19,13 @@ from pipeline.store.catalog.schema import (  # noqa: F401
     tags,
     uploads,
 )
+from pipeline.store.catalog.schema.access import audit as audit
+from pipeline.store.catalog.schema.access import sign_in as sign_in
+from pipeline.store.catalog.schema.access import token as token
 from pipeline.store.catalog.schema.columns import Json, RowKey, Text, Timestamp, metadata
+from pipeline.store.catalog.schema.jobs import job as job
+from pipeline.store.catalog.schema.jobs import notification as notification
+from pipeline.store.catalog.schema.jobs import worker as worker
 
 # A page's key is `blob.key * PAGES_PER_BLOB + number`, so a blob's pages are one range of keys.
 PAGES_PER_BLOB = 2**20
@@ -233,51 +241,6 @@ pin = Table(
     sqlite_with_rowid=False,
 )
 
-_PUBLISHED = text("published_at IS NOT NULL")
-
-job = Table(
-    "job",
-    metadata,
-    Column("id", Text, primary_key=True),  # kind and subject, so that the same work is never queued twice
-    Column("kind", Text, nullable=False),
-    Column("lane", Text, nullable=False),
-    Column("mailbox", Text),  # set if the job calls that mailbox's provider
-    Column("payload", Json, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("due", Timestamp, nullable=False),
-    Column("woken", Boolean, nullable=False),  # true if the job was requested again since its last claim
-    Column("attempts", Integer, nullable=False),
-    Column("delays", Integer, nullable=False),  # consecutive outages, for the backoff
-    Column("lease", Text),
-    Column("lease_until", Timestamp),
-    Column("worker", Text),
-    Column("error", Text),
-    Column("published_at", Timestamp),  # when a waiting job was sent to the broker; null if it has not been
-    Column("woken_before_claim", Boolean),  # the value that the latest claim found in `woken`
-    Column("claimed_at", Timestamp),  # when the job was last claimed
-    Index("job_by_due", "state", "lane", "due"),
-    Index("job_by_mailbox", "mailbox", "kind", "state"),
-    Index("job_by_publication", "published_at", sqlite_where=_PUBLISHED),
-)
-
-# A provider's notifications that have not yet made their mailbox's sync job due. An insert here waits for no lock.
-notification = Table(
-    "notification",
-    metadata,
-    Column("key", RowKey, primary_key=True),
-    Column("mailbox", Text, nullable=False),
-    Column("renew", Boolean, nullable=False),  # true if the provider dropped or challenged the subscription
-)
-
-# The worker processes, each of which updates its row every few seconds.
-worker = Table(
-    "worker",
-    metadata,
-    Column("name", Text, primary_key=True),  # the host's name and the process id
-    Column("lanes", Json, nullable=False),  # for each lane that it consumes, the seconds since its last claim
-    Column("seen_at", Timestamp, nullable=False),
-)
-
 event = Table(
     "event",
     metadata,
@@ -313,37 +276,4 @@ feed = Table(
     metadata,
     Column("id", Text, primary_key=True),  # random, to tell this database's cursors from another's
     Column("position", BigInteger, nullable=False),  # the last position that was assigned
-)
-
-token = Table(
-    "token",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("digest", Text, nullable=False, unique=True),
-    Column("mailboxes", Json),  # null for all
-    Column("scopes", Json, nullable=False),
-    Column("created_at", Timestamp, nullable=False),
-    Column("expires_at", Timestamp),
-    Column("revoked_at", Timestamp),
-)
-
-sign_in = Table(
-    "sign_in",
-    metadata,
-    Column("digest", Text, primary_key=True),
-    Column("kind", Text, nullable=False),  # link, session, sso, or cookie for a session that only reads
-    Column("token_digest", Text),  # null for the operator and for single sign-on
-    Column("person", Json),  # the name, mailboxes and scopes that single sign-on gave
-    Column("expires_at", Timestamp, nullable=False),
-)
-
-audit = Table(
-    "audit",
-    metadata,
-    Column("key", RowKey, primary_key=True),
-    Column("at", Timestamp, nullable=False),
-    Column("caller", Text, nullable=False),
-    Column("action", Text, nullable=False),
-    Column("subject", Text, nullable=False),
-    Column("detail", Json, nullable=False),
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from pipeline.jobs.ingestion.locked_files import unlock_parts
 from pipeline.jobs.ingestion.messages import (
     UnpackedMessage,
     message_id,
@@ -191,13 +192,16 @@ class FileImport:
         return UnpackedMessage(mail, unpacked.parts)
 
     def _unlock(self, arrivals: list[UnpackedMessage], spool: Path) -> list[UnpackedMessage]:
-        """Like `unlock_parts` for each message, but with one query for the batch if no sender has a password."""
+        """One query finds out whether any sender has a password. Most batches need no more than that."""
         context, unlocked = self._context, []
         senders = [each.message.envelope.sender_address for each in arrivals if each.parts]
         has_passwords = bool(senders and context.passwords.for_senders(*senders))
         for each in arrivals:
-            passwords = context.passwords.for_senders(each.message.envelope.sender_address) if has_passwords else []
-            parts = unlock(each.parts, passwords, spool / each.message.id, context.sandbox)
+            folder = spool / each.message.id
+            if has_passwords:
+                parts = unlock_parts(context, each.message.envelope, each.parts, folder)
+            else:
+                parts = unlock(each.parts, [], folder, context.sandbox)
             unlocked.append(replace(each, parts=parts))
         return unlocked
 
